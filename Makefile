@@ -1,0 +1,51 @@
+# Each target does its own set-up: a virtual environment in .venv, and a Redis server if there is none.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint integration chaos bench redis
+
+# Your own images: make demo IMAGES="a.jpg b.png"
+demo: .venv/.runtime
+	@$(BIN)/jobseal demo --install-redis $(IMAGES)
+
+test: .venv/.dev redis
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Installs the built wheel and a git URL into new environments, so it needs git and a package index.
+integration: .venv/.dev redis
+	$(BIN)/pytest -m integration $(ARGS)
+
+chaos: .venv/.dev redis
+	$(BIN)/pytest -m slow
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/.runtime redis
+	$(BIN)/python -m benchmarks.drain $(ARGS)
+
+redis: .venv/.runtime
+	@$(BIN)/python -m jobseal_cli.local.redis_program >/dev/null
+
+.venv/.dev: .venv/.runtime
+	$(PIP) --editable '.[dev]'
+	@touch $@
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable .
+	@touch $@
+
+# Debian and Ubuntu ship Python without what `venv` needs.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jobseal needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq \
+			"$$($(PYTHON) -c 'import sys; print("python%d.%d-venv" % sys.version_info[:2])')"; }
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,72 @@
+"""What requests carry. What responses carry is in `jobseal.jobs.records`."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+
+from jobseal import limits
+from jobseal.jobs.records import JobFilter, Resolution
+
+Tenant = Annotated[str, Field(pattern=limits.NAME_PATTERN, description="Only an admin's key may name another.")]
+ToolName = Annotated[str, Field(min_length=1, max_length=130, description="`name` or `name@version`.")]
+Cursor = Annotated[str, Field(max_length=100, description="Opaque: a `next_cursor` from an earlier answer.")]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Preparation(_Body):
+    tool: ToolName
+    input: dict[str, Any] = {}
+    tenant: Tenant | None = None
+
+
+class Submission(_Body):
+    """Either `tool` with `input`, or `snapshot`."""
+
+    tool: ToolName | None = None
+    input: dict[str, Any] | None = None
+    snapshot: str | None = None
+    confirm: StrictBool = Field(default=False, description="Needed for a tool whose effect is not `read`.")
+    delay: float | None = Field(default=None, ge=0, le=limits.DELAY_SECONDS, strict=True, description="Seconds.")
+    priority: int | None = Field(default=None, ge=-limits.PRIORITY, le=limits.PRIORITY, description="Higher first.")
+    tenant: Tenant | None = None
+    dry_run: StrictBool = Field(default=False, description="Run the tool's dry run in its place.")
+
+
+class Confirmation(_Body):
+    confirm: StrictBool = Field(default=False, description="Needed unless the job's `effects` is `none`.")
+
+
+class Paging(JobFilter):
+    cursor: Cursor | None = None
+    limit: int = Field(default=50, ge=1, le=limits.PAGE_ITEMS)
+
+
+class BulkRetry(JobFilter):
+    """Retries the failed jobs that match, or those in another `state`."""
+
+    cursor: Cursor | None = None
+    confirm: StrictBool = False
+
+
+class BulkResolution(JobFilter):
+    """Resolves the jobs in `needs_review` that match."""
+
+    cursor: Cursor | None = None
+    outcome: Resolution
+    result: Any = None
+
+
+class Preflight(BaseModel):
+    decision: str = "allowed"
+    needs_confirmation: bool
+
+
+class Prepared(BaseModel):
+    snapshot: str
+    id: str = Field(description="The id that its job will have.")
+    fingerprint: str
+    input: dict[str, Any]
+    preflight: Preflight

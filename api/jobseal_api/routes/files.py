@@ -1,0 +1,56 @@
+"""Uploading and downloading artifacts."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Query, Request
+from fastapi.responses import FileResponse
+from starlette.datastructures import UploadFile
+
+from jobseal.artifacts.artifact import Artifact
+from jobseal.errors import JobsealError
+from jobseal.jobs import operations
+from jobseal_api import gate
+from jobseal_api.bodies import Tenant
+from jobseal_api.gate import Authenticated
+
+router = gate.router("Files")
+
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+
+# A job's output may be HTML or SVG that someone else wrote. A browser must save it, and never run it.
+_INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
+
+
+@router.post(
+    "/artifacts", status_code=201, openapi_extra={"requestBody": {"content": {"application/octet-stream": _BINARY}}}
+)
+async def upload_artifact(
+    request: Request,
+    caller: Authenticated,
+    name: Annotated[str | None, Query(max_length=1000)] = None,
+    tenant: Tenant | None = None,
+) -> Artifact:
+    """Store the request's body, or the one file of a multipart form. Pass the answer as a job's input."""
+    caller.must_be("submitter", "upload files")
+    store = caller.deployment.store(caller.tenant(tenant))
+    request = Request(request.scope, gate.limited(request, caller.deployment.settings.max_upload))
+    media_type = request.headers.get("content-type", "")
+    if not media_type.lower().startswith("multipart/form-data"):
+        curl_default = media_type == "application/x-www-form-urlencoded"
+        return await store.aput(request.stream(), name, None if curl_default else media_type)
+    async with request.form(max_files=1, max_fields=10) as form:
+        for file in form.values():
+            if isinstance(file, UploadFile):
+                return await store.aput(file.file, name or file.filename or "file", file.content_type)
+    raise JobsealError("invalid_request", "The form holds no file.")
+
+
+@router.get("/jobs/{id}/artifacts/{name}", response_class=FileResponse, responses={200: {"content": {"*/*": _BINARY}}})
+async def download_artifact(id: str, name: str, caller: Authenticated) -> FileResponse:
+    """A file that the job made, checked against its hash before the first byte is sent."""
+    job = await caller.run(operations.read(id, caller.scope))
+    artifact = job.artifact(name).reference()
+    path = await asyncio.to_thread(caller.deployment.store(job.tenant).verified, artifact)
+    headers = _INERT | {"ETag": f'"{artifact.sha256}"'}
+    return FileResponse(path, filename=artifact.name, media_type=artifact.media_type, headers=headers)

@@ -1,0 +1,63 @@
+"""Cancelling, retrying and resolving: one job, or many."""
+
+from jobseal.errors import JobsealError
+from jobseal.jobs import operations
+from jobseal.jobs.records import BulkOutcome, Decision, JobInfo
+from jobseal.ledger.scripts import Flow
+from jobseal_api import gate
+from jobseal_api.bodies import BulkResolution, BulkRetry, Confirmation
+from jobseal_api.gate import Authenticated, Caller
+
+router = gate.router("Steering")
+
+
+@router.post("/jobs/{id}/cancel")
+async def cancel_job(id: str, caller: Authenticated) -> JobInfo:
+    """Ask for the job to stop. It is final only once its code has stopped, and a completed result wins."""
+    caller.must_be("submitter", "cancel jobs")
+    return await caller.run(operations.cancel(id, caller.scope))
+
+
+@router.post("/jobs/{id}/retry", status_code=202)
+async def retry_job(id: str, caller: Authenticated, body: Confirmation | None = None) -> JobInfo:
+    """Run a failed or cancelled job's call again as a new, linked job. A job has one retry, however often
+    this is called. A queued job that no live worker can run is replaced by one prepared for today's code."""
+    caller.must_be("submitter", "retry jobs")
+    return await caller.run(_retry(caller, id, bool(body and body.confirm)))
+
+
+@router.post("/jobs/{id}/resolve")
+async def resolve_job(id: str, body: Decision, caller: Authenticated) -> JobInfo:
+    """Settle a job that needs review."""
+    caller.must_be("approver", "resolve jobs")
+    return await caller.run(_resolve(caller, id, body))
+
+
+@router.post("/failures/retry")
+async def retry_jobs(body: BulkRetry, caller: Authenticated) -> BulkOutcome:
+    """Retry up to 100 matching jobs."""
+    caller.must_be("submitter", "retry jobs")
+    where = caller.narrow(body).model_copy(update={"state": body.state or "failed"})
+    return await caller.run(operations.for_each(where, body.cursor, lambda job: _retry(caller, job.id, body.confirm)))
+
+
+@router.post("/failures/resolve")
+async def resolve_jobs(body: BulkResolution, caller: Authenticated) -> BulkOutcome:
+    """Resolve up to 100 matching jobs."""
+    caller.must_be("approver", "resolve jobs")
+    if body.state not in (None, "needs_review"):
+        raise JobsealError("invalid_request", "Only jobs whose `state` is `needs_review` can be resolved.")
+
+    def resolve(job: JobInfo) -> Flow[JobInfo]:
+        return _resolve(caller, job.id, Decision(attempt=job.attempt, outcome=body.outcome, result=body.result))
+
+    where = caller.narrow(body).model_copy(update={"state": "needs_review"})
+    return await caller.run(operations.for_each(where, body.cursor, resolve))
+
+
+def _retry(caller: Caller, id: str, confirm: bool) -> Flow[JobInfo]:
+    return operations.retry(caller.deployment, id, caller.scope, caller.key.principal, confirm=confirm)
+
+
+def _resolve(caller: Caller, id: str, decision: Decision) -> Flow[JobInfo]:
+    return operations.resolve(caller.deployment, id, caller.scope, caller.key.principal, decision)

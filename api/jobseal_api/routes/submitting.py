@@ -1,0 +1,98 @@
+"""The catalog, and making jobs."""
+
+import json
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fastapi import Header, Response
+
+from jobseal import limits
+from jobseal.errors import JobsealError, field_errors
+from jobseal.jobs import operations
+from jobseal.jobs.records import CatalogInfo, JobInfo, ToolInfo
+from jobseal.snapshots.order import CODE, Options, Order
+from jobseal.snapshots.prepare import prepare, set_key
+from jobseal_api import gate
+from jobseal_api.bodies import Preflight, Preparation, Prepared, Submission
+from jobseal_api.gate import Authenticated, Caller
+
+router = gate.router("Submitting")
+
+
+@router.get("/tools")
+async def list_tools(caller: Authenticated) -> CatalogInfo:
+    """The tools with their JSON Schemas, and why any failed to load."""
+    catalog = caller.deployment.catalog
+    return CatalogInfo(tools=[spec.info for spec in catalog.specs()], load_errors=catalog.load_errors())
+
+
+@router.get("/tools/{name}")
+async def get_tool(name: str, caller: Authenticated) -> ToolInfo:
+    """One tool, as `name` or `name@version`. For one that failed to load, the error gives the cause."""
+    return caller.deployment.catalog.get(name).info
+
+
+@router.post("/snapshots")
+async def prepare_snapshot(body: Preparation, caller: Authenticated) -> Prepared:
+    """Validate and seal a call without making a job. However often the snapshot is submitted, it makes one."""
+    caller.must_be("submitter", "prepare calls")
+    options = Options(tenant=caller.tenant(body.tenant), principal=caller.key.principal)
+    order = _prepare(caller, body.tool, body.input, options)
+    return Prepared(
+        snapshot=order.snapshot(caller.deployment),
+        id=order.id,
+        fingerprint=order.fingerprint,
+        input=json.loads(order.call)["input"],
+        preflight=Preflight(needs_confirmation=order.effect != "read"),
+    )
+
+
+@router.post("/jobs", status_code=202)
+async def submit_job(
+    body: Submission,
+    caller: Authenticated,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(max_length=limits.IDEMPOTENCY_KEY_CHARS + 2)] = None,
+) -> JobInfo:
+    """Admit a job. With the same `Idempotency-Key` and request, the answer is the same job."""
+    caller.must_be("submitter", "submit jobs")
+    options = Options(tenant=caller.tenant(body.tenant), dry_run=body.dry_run, principal=caller.key.principal).changed(
+        idempotency_key=_unquoted(idempotency_key), delay=body.delay, priority=body.priority
+    )
+    if body.snapshot is None and body.tool is not None:
+        order = _prepare(caller, body.tool, body.input or {}, options)
+    elif body.snapshot is not None and body.tool is None and body.input is None:
+        order = _open(caller, body.snapshot, body, options)
+    else:
+        raise field_errors("invalid_request", "Bad request", [("tool", "Give `tool` with `input`, or `snapshot`")])
+    if order.effect != "read" and not body.confirm:
+        raise JobsealError("confirmation_required", f"`{order.tool}` has the effect `{order.effect}`.")
+    id = await caller.run(operations.admit(caller.deployment, order))
+    response.headers["Location"] = f"/v1/jobs/{id}"
+    return await caller.run(operations.read(id))
+
+
+def _prepare(caller: Caller, tool: str, input: dict[str, Any], options: Options) -> Order:
+    return prepare(caller.deployment, caller.deployment.catalog.get(tool), input, options, as_json=True)
+
+
+def _open(caller: Caller, snapshot: str, body: Submission, options: Options) -> Order:
+    order = Order.open(caller.deployment, snapshot)
+    theirs = order.tenant == caller.key.tenant and order.principal in (caller.key.principal, CODE)
+    if not (theirs or caller.key.role == "admin") or body.tenant not in (None, order.tenant):
+        raise JobsealError("forbidden", "The snapshot was prepared by another key or for another tenant.")
+    if body.dry_run:  # a job of its own, which leaves the snapshot unspent
+        input = json.loads(order.call)["input"]
+        return _prepare(caller, f"{order.tool}@{order.version}", input, replace(options, tenant=order.tenant))
+    if body.delay is not None:
+        order.delay = round(body.delay * 1000)
+    if body.priority is not None:
+        order.priority = body.priority
+    if options.idempotency_key and not order.key:
+        set_key(order, options.idempotency_key, order.id)
+    return order
+
+
+def _unquoted(key: str | None) -> str | None:
+    """The standard writes the header's value in quotes, and most clients do not."""
+    return key[1:-1] if key and len(key) > 2 and key[0] == key[-1] == '"' else key

@@ -1,0 +1,43 @@
+"""The FastAPI application, and serving it."""
+
+from importlib.metadata import version
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+
+from jobseal.app import App
+from jobseal_api import problems
+from jobseal_api.routes import files, health, reading, steering, submitting
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for operation in operations.values() if path.startswith("/v1/") else ():
+                operation["security"] = [{"key": []}]
+        return document
+
+
+def build(app: App) -> FastAPI:
+    api = _Api(
+        title="jobseal",
+        version=version("jobseal"),
+        docs_url=None,  # those pages load scripts from other hosts
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    api.state.deployment = app._deployment
+    problems.install(api)
+    for routes in (submitting, reading, steering, files, health):
+        api.include_router(routes.router)
+    return api
+
+
+def run(app: App, host: str, port: int) -> None:
+    # Streams and long polls would hold a shutdown up. Their clients resume elsewhere.
+    uvicorn.run(build(app), host=host, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=3)

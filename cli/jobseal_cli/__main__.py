@@ -1,0 +1,3 @@
+from jobseal_cli.main import main
+
+main()

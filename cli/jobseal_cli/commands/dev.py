@@ -1,0 +1,67 @@
+"""Everything on this machine, in one command."""
+
+import os
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jobseal import local
+from jobseal_cli import output
+from jobseal_cli.commands.options import AppName, InstallRedis
+
+
+def dev(
+    target: Annotated[str | None, typer.Argument(metavar="[APP]", help="MODULE:ATTRIBUTE, or a .py file.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="The API's. Default: 8000, if free.")] = None,
+    concurrency: Annotated[int, typer.Option("--concurrency", "-c", min=1, help="The worker's slots.")] = 4,
+    install_redis: InstallRedis = False,
+    app: AppName = None,
+) -> None:
+    """Run a private Redis and every service until Ctrl-C. Jobs are kept in .jobseal/ from run to run."""
+    from jobseal_cli import loading
+    from jobseal_cli.commands.tools import usage
+    from jobseal_cli.local import redis_program, stack
+
+    name, folder = loading.locate(target or app), Path(local.FOLDER).absolute()
+    loaded = loading.load(name)
+    plan = stack.Plan(loaded, name, folder, redis_program.ensure(install=install_redis), port, concurrency)
+    try:
+        with stack.running(plan) as running:
+            specs, values = loaded._catalog.specs(), running.values
+            output.out.print(output.text(f"jobseal is ready with the app `{loaded.name}`.\n", "bold"))
+            rows = [
+                ("API", values["url"]),
+                ("Flower", values["flower"]),
+                ("Data", f"{local.FOLDER}/ (with the admin key)"),
+            ]
+            output.table([*rows, ("Tools", ", ".join(spec.name for spec in specs) or "none yet")])
+            example = usage(specs[0].info) if specs else "jobseal tools"
+            output.out.print(f"\nIn another terminal, in this folder:\n\n  {example}\n\nCtrl-C stops everything.")
+            if os.environ.get("JOBSEAL_REDIS_URL"):
+                output.say("JOBSEAL_REDIS_URL is set. Unset it for Python code here to use this deployment.", "yellow")
+            try:
+                while True:
+                    running.tend()
+                    time.sleep(0.5)
+            except KeyboardInterrupt:
+                output.say(f"\nStopping. Running jobs have {stack.DRAIN} s to finish; Ctrl-C again stops them now.")
+    except KeyboardInterrupt:
+        raise typer.Exit(130) from None
+
+
+def demo(
+    images: Annotated[
+        list[Path] | None, typer.Argument(exists=True, dir_okay=False, help="Your own images. Default: drawn samples.")
+    ] = None,
+    folder: Annotated[Path, typer.Option("--output", "-o", file_okay=False, help="For the results.")] = Path(
+        "jobseal-demo"
+    ),
+    install_redis: InstallRedis = False,
+) -> None:
+    """See it work: make thumbnails in a worker, then a poster at a small local render service."""
+    from jobseal_cli import tour
+    from jobseal_cli.local import redis_program
+
+    raise typer.Exit(tour.run(images or [], folder, redis_program.ensure(install=install_redis)))

@@ -1,0 +1,191 @@
+"""Submitting and following jobs."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import jobseal
+from jobseal.errors import JobsealError
+from jobseal_cli import exits, output
+from jobseal_cli.commands import options
+from jobseal_cli.commands.options import AsJson, Confirm, JobId, Timeout, Wait
+
+if TYPE_CHECKING:
+    from jobseal import Job, JobInfo
+
+Output = Annotated[Path | None, typer.Option("--output", "-o", file_okay=False, help="Save its files in this folder.")]
+
+
+def submit(
+    tool: Annotated[str, typer.Argument(help="NAME or NAME@VERSION.")],
+    pairs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME=VALUE]...", help="Arguments. A file is given by its path; NAME:=JSON gives JSON."
+        ),
+    ] = None,
+    input: Annotated[str | None, typer.Option("--input", "-i", help="The input as JSON, a JSON file, or -.")] = None,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    folder: Output = None,
+    confirm: Confirm = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Run the tool's dry run in its place.")] = False,
+    idempotency_key: Annotated[str | None, typer.Option(help="The same key and input give the same job.")] = None,
+    delay: Annotated[float | None, typer.Option(help="Seconds before it may start.")] = None,
+    priority: Annotated[int | None, typer.Option(help="From -100 to 100. Higher starts first.")] = None,
+    tenant: options.Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Submit a job, and print its id. For example: jobseal submit thumbnail image=cat.jpg size=128 --wait"""
+    from jobseal_cli.arguments import Reader
+    from jobseal_cli.commands.tools import describe
+
+    client = jobseal.Client()
+    info = describe(client, tool)
+    if info.effect != "read" and not (confirm or dry_run) and sys.stdin.isatty():
+        confirm = typer.confirm(f"`{info.name}` has the effect `{info.effect}`. Run it?", err=True)
+    arguments = Reader(info.input_schema, lambda path: client.upload(path, tenant=tenant)).read(pairs or [], input)
+    job = client.submit(
+        tool,
+        arguments,
+        confirm=confirm,
+        idempotency_key=idempotency_key,
+        delay=delay,
+        priority=priority,
+        tenant=tenant,
+        dry_run=dry_run,
+    )
+    report(
+        job,
+        info.name,
+        wait=wait or folder is not None or timeout is not None,
+        timeout=timeout,
+        folder=folder,
+        as_json=as_json,
+    )
+
+
+def status(id: JobId, as_json: AsJson = False) -> None:
+    """Show a job. The exit status follows its outcome, and is 0 while it has none."""
+    from jobseal_cli import showing
+
+    info = jobseal.Client().job(id).info()
+    showing.job(info, as_json=as_json)
+    raise typer.Exit(exits.for_state(info.state, 0))
+
+
+def watch(id: JobId, timeout: Timeout = None, folder: Output = None, as_json: AsJson = False) -> None:
+    """Show a job's progress until it settles, and exit by its outcome."""
+    job = jobseal.Client().job(id)
+    report(job, job.info().tool, wait=True, timeout=timeout, folder=folder, as_json=as_json)
+
+
+def list_(
+    state: options.State = None,
+    tool: options.ToolName = None,
+    tenant: options.Tenant = None,
+    code: options.Code = None,
+    cause: options.Cause = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="At most this many.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, newest first."""
+    from jobseal import limits
+    from jobseal_cli import showing
+
+    remote = jobseal.Client()._remote
+    where = {
+        "state": state,
+        "tool": tool,
+        "tenant": tenant,
+        "code": code,
+        "cause": cause,
+        "since": since,
+        "until": until,
+    }
+    found: list[JobInfo] = []
+    cursor = None
+    while len(found) < limit:
+        page = remote.page(cursor, limit=min(limit - len(found), limits.PAGE_ITEMS), **where).run()
+        found += page.items
+        if (cursor := page.next_cursor) is None:
+            break
+    if as_json:
+        print(json.dumps({"items": [job.model_dump(mode="json") for job in found], "next_cursor": cursor}, indent=2))
+    elif found:
+        showing.jobs(found)
+    else:
+        output.say("No jobs.")
+
+
+def events(id: JobId, as_json: AsJson = False) -> None:
+    """Show what has happened to a job: its states, progress, log lines and files."""
+    found = list(jobseal.Client().job(id).events())
+    if as_json:
+        print(json.dumps({"items": [event.model_dump(mode="json") for event in found]}, indent=2))
+        return
+    rows = []
+    for event in found:
+        said = " ".join(
+            f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in event.data.items() if value
+        )
+        rows.append((f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}", output.state(event.type), said))
+    output.table(rows, whole=2)
+
+
+def download(
+    id: JobId,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: all its files.")] = None,
+    folder: Output = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a job's files, and print their paths."""
+    job = jobseal.Client().job(id)
+    paths = save(job, names or [artifact.name for artifact in job.info().artifacts], folder or Path())
+    print(json.dumps([str(path) for path in paths]) if as_json else "\n".join(output.text(p).plain for p in paths))
+
+
+def cancel(id: JobId, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Ask for a job to stop. It is final once its code has stopped; a completed result wins."""
+    from jobseal_cli import showing
+
+    job = jobseal.Client().job(id)
+    info = job.cancel()
+    showing.job(showing.follow({info.tool: job})[0] if wait else info, as_json=as_json)
+
+
+def report(
+    job: Job[Any], label: str, *, wait: bool, as_json: bool, timeout: float | None = None, folder: Path | None = None
+) -> None:
+    """Print a new job's id, or follow it to its end."""
+    from jobseal_cli import showing
+
+    if not wait:
+        print(job.info().model_dump_json(indent=2) if as_json else job.id)
+        return
+    try:
+        (info,) = showing.follow({label: job}, timeout)
+    except KeyboardInterrupt:
+        output.say(f"The job goes on. `jobseal watch {job.id}` follows it, and `jobseal cancel {job.id}` stops it.")
+        raise typer.Exit(130) from None
+    showing.job(info, as_json=as_json)
+    if folder is not None and info.settled:
+        for path in save(job, [artifact.name for artifact in info.artifacts], folder):
+            output.say(f"Saved {path}")
+    raise typer.Exit(exits.for_state(info.state, exits.STILL_GOING))
+
+
+def save(job: Job[Any], names: list[str], folder: Path) -> list[Path]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return [job.download(name, folder) for name in names]
+    except OSError as error:
+        message = f"The files cannot be saved in `{folder}`: {error.strerror}."
+        raise JobsealError("invalid_request", message, f"Try `jobseal download {job.id} -o FOLDER`.") from None

@@ -1,0 +1,139 @@
+"""Seeing why jobs failed, and retrying or resolving them, singly or in bulk."""
+
+import json
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+import jobseal
+from jobseal import canonical
+from jobseal.errors import JobsealError
+from jobseal_cli import exits, output
+from jobseal_cli.commands import options
+from jobseal_cli.commands.jobs import report
+from jobseal_cli.commands.options import AsJson, Confirm, Wait
+
+Target = Annotated[str, typer.Argument(metavar="JOB", help="A job's id, or `all` for every job that matches.")]
+
+
+class Outcome(StrEnum):
+    succeeded = "succeeded"
+    failed = "failed"
+    rerun = "rerun"
+    attach = "attach"
+
+
+def failures(
+    tool: options.ToolName = None,
+    tenant: options.Tenant = None,
+    code: options.Code = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    as_json: AsJson = False,
+) -> None:
+    """Group the jobs that failed or need review by their cause."""
+    from jobseal.jobs.records import Failures
+
+    where = {"tool": tool, "tenant": tenant, "code": code, "since": since, "until": until}
+    found = jobseal.Client()._remote.http.request(Failures.model_validate, "GET", "/v1/failures", query=where).run()
+    if as_json:
+        print(found.model_dump_json(indent=2))
+    elif found.items:
+        rows = [
+            (str(g.count), g.cause, g.tool, output.state(g.state), f"{g.message[:200]} [{g.code}]") for g in found.items
+        ]
+        output.table(rows, "JOBS", "CAUSE", "TOOL", "STATE", "ERROR", whole=4)
+        output.say("\n`list`, `retry all` and `resolve all` take --cause.", "dim")
+    else:
+        output.say("No failures.")
+    if not found.complete:
+        output.say("Only the newest jobs were counted. Narrow the filter to count the rest.", "yellow")
+
+
+def retry(
+    target: Target,
+    confirm: Confirm = False,
+    wait: Wait = False,
+    state: Annotated[str | None, typer.Option(help="With `all`: failed (the default), cancelled or queued.")] = None,
+    tool: options.ToolName = None,
+    tenant: options.Tenant = None,
+    code: options.Code = None,
+    cause: options.Cause = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a failed or cancelled job again as a new job, or re-prepare one that no worker can run."""
+    where = {
+        "state": state,
+        "tool": tool,
+        "tenant": tenant,
+        "code": code,
+        "cause": cause,
+        "since": since,
+        "until": until,
+    }
+    if _is_bulk(target, where):
+        _bulk("retry", "Retried", where | {"confirm": confirm}, as_json)
+    else:
+        job = jobseal.Client().job(target).retry(confirm=confirm)
+        report(job, job.info().tool, wait=wait, as_json=as_json)
+
+
+def resolve(
+    target: Target,
+    outcome: Annotated[Outcome, typer.Argument(help="`attach` goes on polling a generation at its provider.")],
+    result: Annotated[str | None, typer.Option(help="With `succeeded`: the result, as JSON.")] = None,
+    ref: Annotated[str | None, typer.Option(help="With `attach`: the reference. JSON if it opens with { or [.")] = None,
+    attempt: Annotated[int | None, typer.Option(help="The attempt that you reviewed. Default: the latest.")] = None,
+    tool: options.ToolName = None,
+    tenant: options.Tenant = None,
+    code: options.Code = None,
+    cause: options.Cause = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    as_json: AsJson = False,
+) -> None:
+    """Settle a job that needs review, once you know what happened."""
+    from jobseal_cli import showing
+
+    where = {"tool": tool, "tenant": tenant, "code": code, "cause": cause, "since": since, "until": until}
+    value = None if result is None else canonical.parse(result)
+    if _is_bulk(target, where):
+        if ref is not None or attempt is not None:
+            raise JobsealError("invalid_request", "--ref and --attempt belong to one job, and not to `all`.")
+        _bulk("resolve", "Resolved", where | {"outcome": outcome.value, "result": value}, as_json)
+        return
+    job = jobseal.Client().job(target)
+    reference = canonical.parse(ref) if ref and ref[0] in "{[" else ref
+    reviewed = job.info().attempt if attempt is None else attempt
+    showing.job(job.resolve(outcome.value, attempt=reviewed, result=value, ref=reference), as_json=as_json)
+
+
+def _is_bulk(target: str, where: dict[str, Any]) -> bool:
+    if target != "all" and any(where.values()):
+        raise JobsealError("invalid_request", "Filters go with `all`, and not with one job's id.")
+    return target == "all"
+
+
+def _bulk(verb: str, done: str, body: dict[str, Any], as_json: bool) -> None:
+    from jobseal.jobs.records import BulkOutcome
+
+    http, total = jobseal.Client()._remote.http, BulkOutcome(items=[], refused=[], next_cursor=None)
+    while True:
+        # Sent once: after a lost answer, a repeat could take a rerun that failed again for the one reviewed.
+        request = body | {"cursor": total.next_cursor}
+        page = http.request(BulkOutcome.model_validate, "POST", f"/v1/failures/{verb}", body=request, once=True).run()
+        total.items += page.items
+        total.refused += page.refused
+        total.next_cursor = page.next_cursor
+        if page.next_cursor is None:
+            break
+    if as_json:
+        print(json.dumps(total.model_dump(mode="json"), indent=2))
+    else:
+        output.out.print(f"{done} {len(total.items)}, refused {len(total.refused)}.")
+        output.table((r.id, f"{r.message} [{r.code}]") for r in total.refused[:20])
+    if total.refused:
+        raise typer.Exit(exits.REFUSED)

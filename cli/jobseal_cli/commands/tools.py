@@ -1,0 +1,85 @@
+"""Showing the catalog."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import jobseal
+from jobseal_cli import output
+from jobseal_cli.commands.options import AsJson
+
+if TYPE_CHECKING:
+    from jobseal import Client
+    from jobseal.jobs.records import CatalogInfo, ToolInfo
+
+
+def tools(
+    name: Annotated[str | None, typer.Argument(help="Show this tool's parameters.")] = None, as_json: AsJson = False
+) -> None:
+    """List the tools and any that failed to load, or describe one."""
+    client = jobseal.Client()
+    if as_json:
+        print((describe(client, name) if name else client.tools()).model_dump_json(indent=2))
+    elif name:
+        _detail(describe(client, name))
+    else:
+        _list(client.tools())
+
+
+def describe(client: Client, name: str) -> ToolInfo:
+    return client._remote.tool(name).run()
+
+
+def usage(tool: ToolInfo) -> str:
+    """A command that submits the tool, with a placeholder for each required parameter."""
+    schema = tool.input_schema
+    required = [
+        f"{name}={_type(schema['properties'][name], schema).split()[0].upper()}" for name in schema.get("required", [])
+    ]
+    return " ".join(["jobseal submit", tool.name, *required, *["--confirm"] * (tool.effect != "read"), "--wait"])
+
+
+def _list(catalog: CatalogInfo) -> None:
+    rows = [(f"{t.name}@{t.version}", t.kind, t.effect, t.description.partition("\n")[0]) for t in catalog.tools]
+    output.table(rows, "TOOL", "KIND", "EFFECT", "", whole=3)
+    for error in catalog.load_errors:
+        output.say(f"Failed to load {error.tool or error.source}: {error.cause}", "yellow")
+
+
+def _detail(tool: ToolInfo) -> None:
+    schema = tool.input_schema
+    traits = [tool.effect, *["repeatable"] * tool.repeatable, *["has a dry run"] * tool.dry_run]
+    rows = [
+        ("tool", f"{tool.name}@{tool.version}"),
+        ("about", tool.description),
+        ("effect", ", ".join(traits)),
+        ("bounds", f"{output.duration(tool.timeout)}, {tool.retries} retries, queue {tool.queue}"),
+        ("returns", _type(tool.result_schema, tool.result_schema)),
+        ("errors", ", ".join(error.code for error in tool.errors)),
+        ("usage", usage(tool)),
+    ]
+    output.table(row for row in rows if row[1])
+    if parameters := schema.get("properties"):
+        output.out.print()
+        defaults = {n: json.dumps(p["default"]) if "default" in p else "" for n, p in parameters.items()}
+        defaults |= dict.fromkeys(schema.get("required", []), "(required)")
+        lines = [(n, _type(p, schema), defaults[n], p.get("description", "")) for n, p in parameters.items()]
+        output.table(lines, "PARAMETER", "TYPE", "DEFAULT", "")
+
+
+def _type(schema: dict[str, Any], root: dict[str, Any]) -> str:
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        inner = root["$defs"][name]
+        return _type(inner, root) if "enum" in inner or "format" in inner else str(name)
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        return " | ".join(_type(choice, root) for choice in choices)
+    if "enum" in schema:
+        return " | ".join(map(str, schema["enum"]))
+    if schema.get("type") == "array":
+        return f"list of {_type(schema.get('items', {}), root)}"
+    kind = str(schema.get("format") or schema.get("type", "anything"))
+    return {"artifact": "file", "string": "text"}.get(kind, kind)

@@ -1,0 +1,1 @@
+"""A whole deployment on one machine, for `jobseal dev` and `jobseal demo`."""

@@ -1,0 +1,65 @@
+"""The list of commands, and how errors end them."""
+
+import json
+import sys
+from collections.abc import Callable
+from importlib.metadata import version as installed_version
+from typing import Annotated
+
+import typer
+
+from jobseal.errors import JobsealError
+from jobseal_cli import exits, output
+from jobseal_cli.commands import dev, doctor, jobs, keys, mending, services, tools
+
+cli = typer.Typer(
+    name="jobseal",
+    help="Long, costly jobs on Celery and Redis: sealed, never lost, never silently done twice.",
+    epilog=exits.HELP,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Start here": [dev.demo, dev.dev, doctor.doctor],
+    "Jobs": [tools.tools, jobs.submit, jobs.status, jobs.watch, jobs.list_, jobs.events, jobs.download, jobs.cancel],
+    "When jobs fail": [mending.failures, mending.retry, mending.resolve],
+    "Services": [services.api, services.worker, services.poller, services.scheduler],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        cli.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+
+cli.command(rich_help_panel="Services", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+    services.flower
+)
+cli.add_typer(keys.cli, rich_help_panel="Services")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(installed_version("jobseal"))
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        cli(prog_name="jobseal")
+    except JobsealError as error:
+        if "--json" in sys.argv:
+            print(
+                json.dumps({"code": error.code, "message": error.message, "next": error.next, "details": error.details})
+            )
+        output.complain(error)
+        sys.exit(exits.UNAVAILABLE if error.retryable else exits.REFUSED)

@@ -1,0 +1,68 @@
+"""Printing. Results go to standard output and everything else to standard error.
+
+Text from jobs is always shown as text: it is never read as markup, and never reaches the terminal's controls.
+"""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from jobseal.errors import JobsealError
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+for _console in (out, err):
+    if not _console.is_terminal:
+        _console.width = 1000  # in a pipe or a log, a wrapped line is a broken line
+
+_STYLES = {"succeeded": "green", "failed": "red", "needs_review": "yellow", "cancelled": "magenta"}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+Cell = str | Text
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(_CONTROLS.sub(lambda control: ascii(control[0])[1:-1], str(value)), style)
+
+
+def state(name: str) -> Text:
+    return Text(name, _STYLES.get(name, "cyan"))
+
+
+def table(rows: Iterable[Iterable[Cell]], *headers: str, console: Console = out, whole: int = 1) -> None:
+    """The first `whole` columns are never cut or wrapped. Without headers, the first holds labels."""
+    grid = Table(*headers, box=None, show_header=bool(headers), pad_edge=False, header_style="bold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    for number, column in enumerate(grid.columns):
+        column.no_wrap, column.overflow = number < whole, "fold"
+        column.style = "dim" if number == 0 and not headers else ""
+    for line in console.render_lines(grid, pad=False):
+        row_text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        row_text.rstrip()
+        console.print(row_text, soft_wrap=True)
+
+
+def say(message: str, style: str = "") -> None:
+    err.print(text(message, style), soft_wrap=True)
+
+
+def complain(error: JobsealError) -> None:
+    err.print(Text.assemble(("Error: ", "bold red"), text(error.message), (f" [{error.code}]", "dim")), soft_wrap=True)
+    if error.next:
+        say(error.next)
+
+
+def duration(seconds: float) -> str:
+    for size, unit in ((86_400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+def ago(moment: datetime) -> str:
+    return f"{duration(max(0, (datetime.now(UTC) - moment).total_seconds()))} ago"

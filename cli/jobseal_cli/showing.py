@@ -1,0 +1,158 @@
+"""Jobs on a terminal: one in full, many in a table, and some as they run."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import ByteSize
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from jobseal.errors import JobsealError
+from jobseal.jobs.handle import Job
+from jobseal.jobs.records import JobInfo
+from jobseal_cli import output
+from jobseal_cli.output import Cell
+
+_WAITING = {
+    "no_worker": "no worker or poller is running for its queue",
+    "no_compatible_worker": "no running worker has this version of the tool",
+    "slots_busy": "waiting for a free slot",
+    "provider_unhealthy": "its provider is unavailable",
+}
+
+
+def job(info: JobInfo, *, as_json: bool) -> None:
+    if as_json:
+        print(info.model_dump_json(indent=2))
+    else:
+        output.table(_rows(info))
+
+
+def jobs(infos: Sequence[JobInfo]) -> None:
+    rows = [(i.id, i.tool, output.state(i.state), output.ago(i.created_at), _remark(i)) for i in infos]
+    output.table(rows, "ID", "TOOL", "STATE", "SUBMITTED", "", whole=3)
+
+
+def follow(watched: Mapping[str, Job[Any]], timeout: float | None = None) -> list[JobInfo]:
+    """Show progress under each label until all have settled or the time is up. It rides out outages."""
+    end = time.monotonic() + timeout if timeout is not None else float("inf")
+    latest = {label: handle.info() for label, handle in watched.items()}
+    with _Bars(list(watched)) as bars:
+        while True:
+            for label, info in latest.items():
+                bars.show(label, info)
+            going = [label for label, info in latest.items() if not info.settled]
+            if not going or time.monotonic() >= end:
+                return list(latest.values())
+            for label in going:
+                try:
+                    latest[label] = watched[label].info(wait=max(0, min(0.2 / len(going), end - time.monotonic())))
+                except JobsealError as error:
+                    if not error.retryable:
+                        raise
+                    bars.warn(f"{error.message} Still watching.")
+
+
+class _Bars:
+    """Live bars on a terminal; elsewhere, a line for each change worth telling."""
+
+    def __init__(self, labels: list[str]) -> None:
+        self._progress = Progress(
+            SpinnerColumn(finished_text=" "),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=24),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[note]}", markup=False),
+            console=output.err,
+            disable=not output.err.is_terminal,
+        )
+        self._tasks = {
+            label: self._progress.add_task(output.text(label).plain, total=None, note="") for label in labels
+        }
+        self._told: dict[str, object] = {}
+
+    def show(self, label: str, info: JobInfo) -> None:
+        fraction = 1.0 if info.state == "succeeded" else info.progress.fraction if info.progress else None
+        note = output.text(": ".join(filter(None, [info.state, _remark(info, percent=False)]))).plain
+        known = fraction is not None or info.settled
+        self._progress.update(self._tasks[label], total=1 if known else None, completed=fraction or 0, note=note)
+        if info.settled:
+            self._progress.stop_task(self._tasks[label])
+        news = (info.state, info.waiting, info.attempt, int((fraction or 0) * 5))
+        if self._progress.disable and self._told.get(label) != news:
+            self._told[label] = news
+            output.say(f"{label}  {f'{fraction:4.0%}' if fraction is not None else '    '}  {note}")
+
+    def warn(self, message: str) -> None:
+        if self._told.get("") != message:
+            self._told[""] = message
+            output.say(message, "yellow")
+        time.sleep(0.2)
+
+    def __enter__(self) -> "_Bars":
+        self._progress.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self._progress.disable:
+            self._progress.stop()
+
+
+def _remark(info: JobInfo, *, percent: bool = True) -> str:
+    if info.cancel_requested and not info.settled:
+        return "cancel requested"
+    if info.waiting:
+        return _WAITING.get(info.waiting, info.waiting)
+    if info.state in ("running", "generating"):
+        progress, phase = info.progress, info.generation.phase if info.generation else None
+        share = f"{progress.fraction:.0%}" if percent and progress and progress.fraction is not None else None
+        message = progress.message if progress and phase in (None, "polling") else None
+        return " ".join(filter(None, [share, (message or phase or "").partition("\n")[0][:60]]))
+    return info.error.code if info.error and info.error.code != info.state else ""
+
+
+def _rows(info: JobInfo) -> Iterator[tuple[str, Cell]]:
+    yield "job", info.id
+    yield "tool", f"{info.tool}@{info.version}" + (" (dry run)" if info.dry_run else "")
+    remark = "" if info.settled else _remark(info)
+    yield "state", Text.assemble(output.state(info.state), output.text(f" ({remark})" if remark else ""))
+    if info.due_at:
+        yield "due", f"{info.due_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    if info.started_at and info.finished_at:
+        yield "took", output.duration((info.finished_at - info.started_at).total_seconds())
+    if info.attempt > 1 or info.state == "needs_review":
+        yield "attempt", str(info.attempt)
+    yield "input", _brief(info.input, 400)
+    if info.generation and info.generation.ref is not None:
+        yield "reference", _brief(info.generation.ref, 400)
+    if info.state == "succeeded":
+        yield ("result", f"in the file {info.result_artifact}" if info.result_artifact else _brief(info.result, 4000))
+    for number, artifact in enumerate(info.artifacts):
+        yield ("" if number else "files", f"{artifact.name} ({ByteSize(artifact.size).human_readable(True, ' ')})")
+    for label, other in (("retry of", info.retry_of), ("retried as", info.retried_as)):
+        if other:
+            yield label, other
+    if error := info.error:
+        yield "error", f"{error.message} [{error.code}]"
+        if error.details:
+            yield "details", _brief(error.details, 1000)
+        if error.traceback:
+            yield "", output.text(error.traceback.rstrip(), "dim")
+        yield "effects", error.effects
+        yield "next", error.next
+
+
+def _brief(value: Any, most: int) -> str:
+    shown = json.dumps(_files_by_name(value), ensure_ascii=False)
+    return shown if len(shown) <= most else f"{shown[:most]}… (--json has it all)"
+
+
+def _files_by_name(value: Any) -> Any:
+    if isinstance(value, dict):
+        if value.keys() == {"sha256", "size", "name", "media_type"}:
+            return f"@{value['name']}"
+        return {key: _files_by_name(item) for key, item in value.items()}
+    return [_files_by_name(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,208 @@
+"""The object that users build their tools on."""
+
+import re
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
+
+from jobseal import limits
+from jobseal.artifacts.artifact import Artifact
+from jobseal.artifacts.source import AsyncSource, Source
+from jobseal.artifacts.store import Store
+from jobseal.deployment import Deployment
+from jobseal.errors import JobsealError
+from jobseal.jobs.direct import Direct
+from jobseal.jobs.handle import Job
+from jobseal.jobs.records import Effect
+from jobseal.running.context import Context
+from jobseal.running.hooks import Hook, generator_function
+from jobseal.settings import Settings
+from jobseal.signals import ToolError
+from jobseal.snapshots.order import Options, Order, Snapshot
+from jobseal.tools.catalog import Catalog, Registration
+from jobseal.tools.spec import Role
+from jobseal.tools.tool import Tool
+
+P = ParamSpec("P")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _ToolDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[Concatenate[Context, P], Coroutine[Any, Any, R]], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[Concatenate[Context, P], R], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+
+
+class _Roles(Protocol[P, R_co]):
+    def submit(self, ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+    def accept(self, ctx: Context, ref: Any, output: Any, /) -> R_co: ...
+
+
+class _GenerationDecorator(Protocol):
+    @overload
+    def __call__(self, cls: Callable[[], _Roles[P, Coroutine[Any, Any, R]]], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, cls: Callable[[], _Roles[P, R]], /) -> Tool[P, R]: ...
+
+
+class App:
+    """A named set of tools. Its jobs live in Redis under that name.
+
+    Tools come from the module that makes the app, from `modules`, and from the `jobseal.tools` entry
+    points of `packages`. Other keywords are settings, and take precedence over `JOBSEAL_*`.
+    """
+
+    def __init__(
+        self, name: str, *, modules: Sequence[str] = (), packages: Sequence[str] = (), **settings: Any
+    ) -> None:
+        if not re.fullmatch(limits.NAME_PATTERN, name):
+            raise JobsealError("misconfigured", f"`{name}` cannot name an app.", "Use letters, digits, `_.-`.")
+        if unknown := settings.keys() - Settings.model_fields.keys():
+            raise TypeError(f"App() has no setting `{min(unknown)}`. There are: {', '.join(Settings.model_fields)}.")
+        self.name = name
+        self._catalog = Catalog(self, modules, packages)
+        self._deployment = Deployment(name, self._catalog, settings)
+        self._jobs = Direct(self._deployment)
+        self._hooks: list[Hook] = []
+        self._resources: set[Callable[..., Any]] = set()
+
+    def tool(
+        self,
+        *,
+        effect: Effect,
+        name: str | None = None,
+        version: str | int = "1",
+        queue: str = "default",
+        idempotent: bool = False,
+        timeout: float = 3600,
+        retries: int = 0,
+        backoff: float = 1,
+        memory: int | str | None = None,
+        errors: Sequence[type[ToolError]] = (),
+        identity: Callable[..., str | None] | None = None,
+    ) -> _ToolDecorator:
+        """Register a typed function, `def` or `async def`. Its first parameter may be a `Context`.
+
+        effect:     "read" changes nothing and may be repeated freely; else "write" or "destructive".
+        idempotent: running it twice is as good as running it once, so it may be repeated after a crash.
+        timeout:    seconds for each attempt.
+        retries:    further attempts after `Retry`, and for a repeatable tool after an error or timeout.
+        backoff:    seconds before the first retry; it doubles each time, with jitter, up to ten minutes.
+        memory:     the most that an attempt and its child processes may use, such as "2GB".
+        errors:     the `ToolError` classes to publish in the catalog.
+        identity:   derives what the call acts on from some of its parameters. If a worker derives
+                    something else, the job does not run.
+        """
+        return self._register(  # type: ignore[return-value]
+            kind="tool",
+            effect=effect,
+            name=name,
+            version=version,
+            queue=queue,
+            idempotent=idempotent,
+            timeout=timeout,
+            retries=retries,
+            backoff=backoff,
+            memory=memory,
+            errors=errors,
+            identity=identity,
+        )
+
+    def generation(
+        self,
+        *,
+        name: str | None = None,
+        version: str | int = "1",
+        provider: str | None = None,
+        queue: str = "default",
+        timeout: float = 3600,
+        poll_every: float = 2,
+        timeouts: Mapping[Role, float] | None = None,
+        retries: int = 0,
+        backoff: float = 1,
+        errors: Sequence[type[ToolError]] = (),
+        identity: Callable[..., str | None] | None = None,
+    ) -> _GenerationDecorator:
+        """Register a class with the roles `submit`, `poll` and `accept`, and optionally `cancel` and `find`.
+
+        timeout:  seconds for the provider to finish, from the submit.
+        timeouts: seconds for one call of a role, by role.
+        The rest is as for `tool`.
+        """
+        return self._register(  # type: ignore[return-value]
+            kind="generation",
+            effect="write",
+            name=name,
+            version=version,
+            provider=provider,
+            queue=queue,
+            timeout=timeout,
+            poll_every=poll_every,
+            timeouts=timeouts or {},
+            retries=retries,
+            backoff=backoff,
+            errors=errors,
+            identity=identity,
+        )
+
+    def resource(self, function: F) -> F:
+        """Register a generator that sets something up, yields it and tears it down, once in each process."""
+        self._resources.add(generator_function(function, "A resource"))
+        return function
+
+    def around_job(self, function: F) -> F:
+        """Register a generator that takes the `Context` and yields once, where the tool or role runs."""
+        self._hooks.append(Hook(generator_function(function, "An `around_job` hook")))
+        return function
+
+    @overload
+    def submit(self, snapshot: Snapshot[R], /) -> Job[R]: ...
+    @overload
+    def submit(self, snapshot: str, /) -> Job[Any]: ...
+    def submit(self, snapshot: str, /) -> Job[Any]:
+        """Admit a prepared call. However often it is submitted, it makes one job."""
+        return self._jobs.submit(Order.open(self._deployment, snapshot))
+
+    @overload
+    async def asubmit(self, snapshot: Snapshot[R], /) -> Job[R]: ...
+    @overload
+    async def asubmit(self, snapshot: str, /) -> Job[Any]: ...
+    async def asubmit(self, snapshot: str, /) -> Job[Any]:
+        return await self._jobs.asubmit(Order.open(self._deployment, snapshot))
+
+    def job(self, id: str) -> Job[Any]:
+        """The handle of an existing job."""
+        return Job(self._jobs, id)
+
+    def upload(
+        self, source: Source, *, name: str | None = None, media_type: str | None = None, tenant: str | None = None
+    ) -> Artifact:
+        """Store a file (a path, bytes, an open file or chunks) so that it can be a job's input."""
+        return self._store(tenant).put(source, name, media_type)
+
+    async def aupload(
+        self, source: AsyncSource, *, name: str | None = None, media_type: str | None = None, tenant: str | None = None
+    ) -> Artifact:
+        return await self._store(tenant).aput(source, name, media_type)
+
+    def _store(self, tenant: str | None) -> Store:
+        return self._deployment.store(Options().changed(tenant=tenant).tenant)
+
+    def _register(self, **options: Any) -> Callable[[Any], Tool[..., Any]]:
+        def decorate(target: Any) -> Tool[..., Any]:
+            own = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", target.__name__).lower()
+            default = own if options["kind"] == "generation" else target.__name__
+            registration = Registration(target, options | {"name": options["name"] or default})
+            self._catalog.add(registration)
+            return Tool(self, registration)
+
+        return decorate
+
+    def __repr__(self) -> str:
+        return f"<App {self.name}>"

@@ -1,0 +1,1 @@
+"""Content-addressed files that jobs take and make."""

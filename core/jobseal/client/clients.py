@@ -1,0 +1,139 @@
+"""`Client` and its async twin."""
+
+import os
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, Self
+
+from jobseal import local
+from jobseal.artifacts.artifact import Artifact
+from jobseal.artifacts.source import AsyncSource, Source, achunks, chunks, name_of
+from jobseal.client.http import Http
+from jobseal.client.remote import Remote
+from jobseal.errors import JobsealError
+from jobseal.jobs.handle import Job
+from jobseal.jobs.records import CatalogInfo, JobInfo, State
+from jobseal.snapshots.order import Snapshot
+
+
+class _Base:
+    def __init__(self, url: str | None = None, key: str | None = None, *, timeout: float = 30) -> None:
+        """Without arguments it reads JOBSEAL_URL and JOBSEAL_KEY, or else what `jobseal dev` left in `.jobseal/`."""
+        url, key = url or os.environ.get("JOBSEAL_URL"), key or os.environ.get("JOBSEAL_KEY")
+        dev = local.read() if not (url and key) else {}
+        if "url" in dev and (url or dev["url"]).rstrip("/") == dev["url"]:  # its key goes to no other address
+            url, key = dev["url"], key or dev.get("key")
+        if not url or not key:
+            raise JobsealError(
+                "misconfigured",
+                f"{'JOBSEAL_KEY' if url else 'JOBSEAL_URL'} is not set.",
+                "Set JOBSEAL_URL and JOBSEAL_KEY, or run `jobseal dev` in this folder.",
+            )
+        self._remote = Remote(Http(url, key, timeout))
+
+    def job(self, id: str) -> Job[Any]:
+        """The handle of an existing job."""
+        return Job(self._remote, id)
+
+
+class Client(_Base):
+    """Submits and follows jobs over HTTP. Results are plain JSON."""
+
+    def submit(
+        self,
+        tool: str,
+        input: dict[str, Any] | None = None,
+        *,
+        confirm: bool = False,
+        idempotency_key: str | None = None,
+        delay: float | None = None,
+        priority: int | None = None,
+        tenant: str | None = None,
+        dry_run: bool | None = None,
+    ) -> Job[Any]:
+        """Submit a tool by name, or a snapshot. A tool that is not `read` needs `confirm=True`."""
+        options = {"confirm": confirm, "delay": delay, "priority": priority, "tenant": tenant, "dry_run": dry_run}
+        return self.job(self._remote.submit(tool, input, idempotency_key, **options).run().id)
+
+    def prepare(self, tool: str, input: dict[str, Any] | None = None, *, tenant: str | None = None) -> Snapshot[Any]:
+        """Validate and seal a call without making a job."""
+        return self._remote.prepare(tool, input, tenant).run()
+
+    def upload(
+        self, source: Source, *, name: str | None = None, media_type: str | None = None, tenant: str | None = None
+    ) -> Artifact:
+        return self._remote.upload(chunks(source), name or name_of(source), media_type, tenant).run()
+
+    def tools(self) -> CatalogInfo:
+        return self._remote.tools().run()
+
+    def jobs(
+        self, *, state: State | None = None, tool: str | None = None, tenant: str | None = None, code: str | None = None
+    ) -> Iterator[JobInfo]:
+        """The matching jobs, newest first."""
+        cursor = None
+        while True:
+            page = self._remote.page(cursor, state=state, tool=tool, tenant=tenant, code=code).run()
+            yield from page.items
+            if (cursor := page.next_cursor) is None:
+                return
+
+    def close(self) -> None:
+        self._remote.http.sync.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Base):
+    """`Client` for async code. On its jobs, use `aresult`, `acancel` and so on."""
+
+    async def submit(
+        self,
+        tool: str,
+        input: dict[str, Any] | None = None,
+        *,
+        confirm: bool = False,
+        idempotency_key: str | None = None,
+        delay: float | None = None,
+        priority: int | None = None,
+        tenant: str | None = None,
+        dry_run: bool | None = None,
+    ) -> Job[Any]:
+        options = {"confirm": confirm, "delay": delay, "priority": priority, "tenant": tenant, "dry_run": dry_run}
+        return self.job((await self._remote.submit(tool, input, idempotency_key, **options).arun()).id)
+
+    async def prepare(
+        self, tool: str, input: dict[str, Any] | None = None, *, tenant: str | None = None
+    ) -> Snapshot[Any]:
+        return await self._remote.prepare(tool, input, tenant).arun()
+
+    async def upload(
+        self, source: AsyncSource, *, name: str | None = None, media_type: str | None = None, tenant: str | None = None
+    ) -> Artifact:
+        return await self._remote.upload(achunks(source), name or name_of(source), media_type, tenant).arun()
+
+    async def tools(self) -> CatalogInfo:
+        return await self._remote.tools().arun()
+
+    async def jobs(
+        self, *, state: State | None = None, tool: str | None = None, tenant: str | None = None, code: str | None = None
+    ) -> AsyncIterator[JobInfo]:
+        cursor = None
+        while True:
+            page = await self._remote.page(cursor, state=state, tool=tool, tenant=tenant, code=code).arun()
+            for job in page.items:
+                yield job
+            if (cursor := page.next_cursor) is None:
+                return
+
+    async def aclose(self) -> None:
+        await self._remote.http.async_.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()

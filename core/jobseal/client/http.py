@@ -1,0 +1,172 @@
+"""Requests to the API, sync or async. Every request is safe to repeat, so a passing failure is retried."""
+
+import asyncio
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+from pydantic_core import to_jsonable_python
+
+from jobseal.errors import JobsealError
+from jobseal.jobs.backend import Action
+
+T = TypeVar("T")
+
+PAUSES = (0.2, 0.5, 1.0)
+PATIENCE = 3.0  # no new try starts after this many seconds
+
+
+class Http:
+    def __init__(self, url: str, key: str, timeout: float) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise JobsealError("misconfigured", f"`{url}` is not an HTTP URL.", "Write it as http://HOST:PORT.")
+        if not key.strip().isascii() or not key.strip().isprintable():
+            raise JobsealError("unauthorized", "The key holds characters that no key has.")
+        self._url = url
+        self._timeout = timeout
+        self._options: dict[str, Any] = {
+            "base_url": url,
+            "headers": {"Authorization": f"Bearer {key.strip()}"},
+            "timeout": httpx.Timeout(timeout, pool=None),
+            "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
+        }
+
+    @cached_property
+    def sync(self) -> httpx.Client:
+        return httpx.Client(**self._options)
+
+    @cached_property
+    def async_(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(**self._options)
+
+    def request(
+        self,
+        parse: Callable[[Any], T],
+        method: str,
+        path: str,
+        *,
+        body: Any = None,
+        query: dict[str, Any] | None = None,
+        headers: dict[str, str] | None = None,
+        content: Any = None,
+        waits: float = 0,
+        once: bool = False,
+    ) -> Action[T]:
+        """`waits` is how long the API may hold the answer. `once` is for what cannot be sent twice."""
+        options: dict[str, Any] = {
+            "params": {name: value for name, value in (query or {}).items() if value is not None},
+            "headers": (headers or {}) | ({"Content-Type": "application/json"} if body is not None else {}),
+            "content": content if body is None else _json(body),
+            "timeout": httpx.Timeout(self._timeout, read=self._timeout + waits, pool=None),
+        }
+
+        def run() -> T:
+            tries = _Tries(once)
+            while True:
+                try:
+                    with self._reaching():
+                        return parse(_checked(self.sync.request(method, path, **options)).json())
+                except JobsealError as error:
+                    time.sleep(tries.pause_after(error))
+
+        async def arun() -> T:
+            tries = _Tries(once)
+            while True:
+                try:
+                    with self._reaching():
+                        return parse(_checked(await self.async_.request(method, path, **options)).json())
+                except JobsealError as error:
+                    await asyncio.sleep(tries.pause_after(error))
+
+        return Action(run, arun)
+
+    def download(self, path: str, sha256: str, destination: Path) -> Action[Path]:
+        checked_file = partial(_checked_file, destination, sha256)
+
+        def run() -> Path:
+            with self._reaching(), self.sync.stream("GET", path) as response:
+                if not response.is_success:
+                    response.read()
+                chunks = _checked(response).iter_bytes()
+                with checked_file() as write:
+                    for chunk in chunks:
+                        write(chunk)
+            return destination
+
+        async def arun() -> Path:
+            with self._reaching():
+                async with self.async_.stream("GET", path) as response:
+                    if not response.is_success:
+                        await response.aread()
+                    chunks = _checked(response).aiter_bytes()
+                    with checked_file() as write:
+                        async for chunk in chunks:
+                            write(chunk)
+            return destination
+
+        return Action(run, arun)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.TransportError, json.JSONDecodeError) as error:
+            where = httpx.URL(self._url).copy_with(userinfo=b"")
+            reason = str(error).rstrip(".") or type(error).__name__
+            raise JobsealError("api_unreachable", f"No jobseal API answers at {where}: {reason}.") from error
+
+
+class _Tries:
+    def __init__(self, once: bool) -> None:
+        self._pauses = iter(() if once else PAUSES)
+        self._end = time.monotonic() + PATIENCE
+
+    def pause_after(self, error: JobsealError) -> float:
+        pause = next(self._pauses, None)
+        if pause is None or not error.retryable or time.monotonic() > self._end:
+            raise error
+        return pause
+
+
+def _json(body: Any) -> bytes:
+    try:
+        return json.dumps(to_jsonable_python(body, by_alias=False, bytes_mode="base64"), allow_nan=False).encode()
+    except ValueError as error:
+        raise JobsealError("input_not_sealable", f"The request cannot be written as JSON: {error}.") from None
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    if response.is_success:
+        return response
+    if response.headers.get("content-type", "").startswith("application/problem+json"):
+        problem = response.json()
+        error = JobsealError(problem["code"], problem["message"], problem["next"], problem.get("details"))
+    else:
+        error = JobsealError("api_unreachable", f"The answer was HTTP {response.status_code}, and not from jobseal.")
+    error.status = 503 if response.status_code in (502, 504) else response.status_code
+    raise error
+
+
+@contextmanager
+def _checked_file(destination: Path, sha256: str) -> Iterator[Callable[[bytes], None]]:
+    """The file appears whole and verified, or not at all."""
+    draft, digest = destination.with_name(f".{sha256[:16]}.{time.monotonic_ns()}.part"), hashlib.sha256()
+    try:
+        with draft.open("wb") as file:
+
+            def write(chunk: bytes) -> None:
+                digest.update(chunk)
+                file.write(chunk)
+
+            yield write
+        if digest.hexdigest() != sha256:
+            raise JobsealError("artifact_corrupt", f"The download of `{destination.name}` does not match its hash.")
+        draft.replace(destination)
+    finally:
+        draft.unlink(missing_ok=True)

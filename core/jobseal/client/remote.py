@@ -1,0 +1,91 @@
+"""The API's routes as actions."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jobseal import limits
+from jobseal.artifacts.artifact import Artifact
+from jobseal.client.http import Http
+from jobseal.jobs.backend import Action
+from jobseal.jobs.records import CatalogInfo, Decision, Event, JobArtifact, JobInfo, Page, ToolInfo
+from jobseal.snapshots.order import Options, Snapshot
+
+
+class Remote:
+    def __init__(self, http: Http) -> None:
+        self.http = http
+
+    def tools(self) -> Action[CatalogInfo]:
+        return self.http.request(CatalogInfo.model_validate, "GET", "/v1/tools")
+
+    def tool(self, name: str) -> Action[ToolInfo]:
+        return self.http.request(ToolInfo.model_validate, "GET", f"/v1/tools/{_segment(name)}")
+
+    def prepare(self, tool: str, input: dict[str, Any] | None, tenant: str | None) -> Action[Snapshot[Any]]:
+        body = {"tool": tool, "input": input or {}, "tenant": tenant}
+        return self.http.request(lambda reply: Snapshot(reply["snapshot"]), "POST", "/v1/snapshots", body=body)
+
+    def submit(self, what: str, input: dict[str, Any] | None, key: str | None, **options: Any) -> Action[JobInfo]:
+        Options().changed(idempotency_key=key)
+        body = {name: value for name, value in options.items() if value is not None}
+        if Snapshot._looks_like(what):
+            body |= {"snapshot": what} | ({"input": input} if input else {})
+        else:
+            body |= {"tool": what, "input": input or {}}
+            key = key or secrets.token_hex(16)  # so that repeating a request whose reply was lost makes no second job
+        headers = {"Idempotency-Key": quote(key, safe=_HEADER_SAFE)} if key else {}
+        return self.http.request(JobInfo.model_validate, "POST", "/v1/jobs", body=body, headers=headers)
+
+    def page(self, cursor: str | None, **query: Any) -> Action[Page[JobInfo]]:
+        return self.http.request(Page[JobInfo].model_validate, "GET", "/v1/jobs", query=query | {"cursor": cursor})
+
+    def upload(self, content: Any, name: str, media_type: str | None, tenant: str | None) -> Action[Artifact]:
+        query, headers = ({"name": name, "tenant": tenant}, {"Content-Type": media_type or "application/octet-stream"})
+        options: dict[str, Any] = {"query": query, "headers": headers, "content": content, "once": True}
+        return self.http.request(Artifact.model_validate, "POST", "/v1/artifacts", **options)
+
+    def info(self, id: str, wait: float) -> Action[JobInfo]:
+        return self.http.request(JobInfo.model_validate, "GET", _job(id), query={"wait": f"{wait:.3f}"}, waits=wait)
+
+    def result(self, job: JobInfo) -> Action[Any]:
+        if job.result_artifact:
+            return self.http.request(lambda value: value, "GET", _artifact(job.id, job.result_artifact))
+
+        async def inline() -> Any:
+            return job.result
+
+        return Action(lambda: job.result, inline)
+
+    def events(self, id: str, cursor: str | None) -> Action[Page[Event]]:
+        query = {"cursor": cursor, "limit": limits.PAGE_ITEMS}
+        return self.http.request(Page[Event].model_validate, "GET", f"{_job(id)}/events", query=query)
+
+    def cancel(self, id: str) -> Action[JobInfo]:
+        return self.http.request(JobInfo.model_validate, "POST", f"{_job(id)}/cancel")
+
+    def retry(self, id: str, confirm: bool) -> Action[JobInfo]:
+        return self.http.request(JobInfo.model_validate, "POST", f"{_job(id)}/retry", body={"confirm": confirm})
+
+    def resolve(self, id: str, decision: Decision) -> Action[JobInfo]:
+        return self.http.request(JobInfo.model_validate, "POST", f"{_job(id)}/resolve", body=decision)
+
+    def download(self, job: JobInfo, artifact: JobArtifact, path: Path) -> Action[Path]:
+        return self.http.download(_artifact(job.id, artifact.name), artifact.sha256, path)
+
+
+_HEADER_SAFE = "!#$&'()*+,/:;<=>?@[\\]^`{|}"
+
+
+def _job(id: str) -> str:
+    return f"/v1/jobs/{_segment(id)}"
+
+
+def _segment(text: str) -> str:
+    """Whatever the text, it stays one segment of the path."""
+    return quote(text, safe="", errors="replace").replace(".", "%2E") or "-"
+
+
+def _artifact(id: str, name: str) -> str:
+    return f"{_job(id)}/artifacts/{_segment(name)}"

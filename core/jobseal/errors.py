@@ -1,0 +1,106 @@
+"""What callers of jobseal catch. What tools raise is in `signals`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jobseal.jobs.records import JobInfo
+
+# Each refusal's HTTP status, and its advice unless the place that raises it knows better.
+REFUSALS: dict[str, tuple[int, str]] = {
+    "malformed_json": (400, "Send one JSON object, encoded as UTF-8."),
+    "too_deeply_nested": (400, "Flatten the value, or upload it as a file."),
+    "unauthorized": (401, "Send `Authorization: Bearer KEY`. `jobseal keys create NAME` makes a key."),
+    "forbidden": (403, "Use a key that has the right role and tenant."),
+    "not_found": (404, "The routes are listed at /openapi.json."),
+    "job_not_found": (404, "Check the id. Finished jobs are removed once their retention ends."),
+    "key_not_found": (404, "`jobseal keys list` shows the keys."),
+    "unknown_tool": (404, "`jobseal tools` lists the catalog."),
+    "artifact_not_found": (404, "Upload the file for this tenant, and use the reference that you get back."),
+    "method_not_allowed": (405, "The Allow header lists this route's methods."),
+    "confirmation_required": (409, "Repeat the request with `confirm: true` (`--confirm` on the command line)."),
+    "tool_load_failed": (409, "Mend the tool's code and restart the services."),
+    "wrong_state": (409, "Read the job again to see where it stands."),
+    "stale_attempt": (409, "Read the job again, and resolve the attempt that it shows."),
+    "unverified_job": (409, "Resolve it as `failed` and submit the call afresh."),
+    "snapshot_expired": (410, "Prepare the call again."),
+    "artifact_corrupt": (410, "Restore the file from a backup, or upload or make it again."),
+    "too_large": (413, "Upload large data as a file and pass the artifact."),
+    "invalid_request": (422, "Correct what is named and try again."),
+    "invalid_input": (422, "Correct the arguments. `jobseal tools NAME` shows what the tool takes."),
+    "invalid_result": (422, "Give a value that fits the tool's return type."),
+    "input_not_sealable": (422, "Pass a value that survives JSON, or narrow the parameter's type."),
+    "snapshot_invalid": (422, "Submit the snapshot exactly as it was given, or prepare the call again."),
+    "idempotency_mismatch": (422, "Use a new idempotency key for a different request."),
+    "dry_run_unsupported": (422, "Preparing the call (POST /v1/snapshots) checks it without running it."),
+    "misconfigured": (500, "`jobseal doctor` checks the settings."),
+    "internal_error": (500, "The API's log has the details."),
+    "redis_unavailable": (503, "Try again shortly. With the same idempotency key or snapshot that is safe."),
+    "redis_full": (503, "Try again later, or give Redis more memory or a shorter JOBSEAL_RETENTION."),
+    "redis_unsuitable": (503, "`jobseal doctor` says what to change."),
+    "storage_unavailable": (503, "Check that JOBSEAL_ARTIFACTS is writable and has room."),
+    "api_unreachable": (503, "Check JOBSEAL_URL, or start the services with `jobseal dev`."),
+}
+
+
+class JobsealError(Exception):
+    """A refusal: a stable `code`, a `message` that names the cause, and `next`, what to do about it."""
+
+    def __init__(
+        self, code: str, message: str, next: str | None = None, details: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(code, message, next, details)
+        self.status, advice = REFUSALS.get(code, (500, ""))
+        self.code = code
+        self.message = message
+        self.next = next or advice
+        self.details = dict(details or {})
+
+    @property
+    def retryable(self) -> bool:
+        """Whether the same request may succeed later."""
+        return self.status == 503
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.next}".strip()
+
+
+def field_errors(code: str, subject: str, problems: Iterable[tuple[str, str]]) -> JobsealError:
+    """One refusal that names each wrong field, in words and in `details["errors"]`."""
+    errors = [{"field": field[:200], "message": message[:500].rstrip(".")} for field, message in problems]
+    said = [f"`{e['field']}`: {e['message']}" if e["field"] else e["message"] for e in errors[:5]]
+    if len(errors) > len(said):
+        said.append(f"and {len(errors) - len(said)} more")
+    return JobsealError(code, f"{subject}: {'; '.join(said).rstrip('.')}.", details={"errors": errors[:100]})
+
+
+class JobOutcome(JobsealError):
+    """A job stopped without a result. `job` is its record."""
+
+    def __init__(self, job: JobInfo) -> None:
+        error = job.error
+        assert error is not None, "the ledger stores an error with every state that has no result"
+        super().__init__(error.code, error.message, error.next, error.details)
+        self.args = (job,)
+        self.job = job
+        self.effects = error.effects
+
+    def __str__(self) -> str:
+        return f"Job {self.job.id} ({self.job.tool}): {super().__str__()}"
+
+
+class JobFailed(JobOutcome):
+    """The job failed. `effects` says whether it may have changed anything."""
+
+
+class JobCancelled(JobOutcome):
+    """The job was cancelled."""
+
+
+class NeedsReview(JobOutcome):
+    """The job's outcome is unknown, or it failed verification. It waits to be resolved."""
+
+
+WITHOUT_RESULT = {"failed": JobFailed, "cancelled": JobCancelled, "needs_review": NeedsReview}

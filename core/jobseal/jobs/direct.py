@@ -1,0 +1,97 @@
+"""Jobs for code that holds the secret: straight to the ledger, with no API between."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from jobseal import limits
+from jobseal.errors import JobsealError
+from jobseal.jobs import operations
+from jobseal.jobs.backend import Action
+from jobseal.jobs.handle import Job
+from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page
+from jobseal.ledger import jobs, watch
+from jobseal.ledger.scripts import Flow
+from jobseal.running import results
+from jobseal.snapshots.order import CODE, Order
+
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
+
+T = TypeVar("T")
+
+
+class Direct:
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+
+    def submit(self, order: Order) -> Job[Any]:
+        with _naming(order):
+            return Job(self, self._deployment.ledger.run(operations.admit(self._deployment, order)))
+
+    async def asubmit(self, order: Order) -> Job[Any]:
+        with _naming(order):
+            return Job(self, await self._deployment.ledger.arun(operations.admit(self._deployment, order)))
+
+    def info(self, id: str, wait: float, tenant: str | None = None) -> Action[JobInfo]:
+        return Action(partial(self._wait, id, wait, tenant), partial(self._await, id, wait, tenant))
+
+    def result(self, job: JobInfo) -> Action[Any]:
+        return in_thread(partial(results.load, self._deployment, job))
+
+    def events(self, id: str, cursor: str | None) -> Action[Page[Event]]:
+        def page() -> Flow[Page[Event]]:
+            return (yield from jobs.events(id, None, cursor, limits.PAGE_ITEMS)).page
+
+        return self._in_ledger(page())
+
+    def cancel(self, id: str) -> Action[JobInfo]:
+        return self._in_ledger(operations.cancel(id))
+
+    def retry(self, id: str, confirm: bool) -> Action[JobInfo]:
+        return self._in_ledger(operations.retry(self._deployment, id, None, CODE, confirm=confirm))
+
+    def resolve(self, id: str, decision: Decision) -> Action[JobInfo]:
+        return self._in_ledger(operations.resolve(self._deployment, id, None, CODE, decision))
+
+    def download(self, job: JobInfo, artifact: JobArtifact, path: Path) -> Action[Path]:
+        return in_thread(lambda: self._deployment.store(job.tenant).bind(artifact.reference()).copy_to(path))
+
+    def _in_ledger(self, flow: Flow[T]) -> Action[T]:
+        ledger = self._deployment.ledger
+        return Action(partial(ledger.run, flow), partial(ledger.arun, flow))
+
+    def _wait(self, id: str, seconds: float, tenant: str | None) -> JobInfo:
+        ledger, end = self._deployment.ledger, time.monotonic() + seconds
+        with watch.listen(ledger, ledger.keys("job_channel", id)) as change:
+            while not (job := ledger.run(jobs.get(id, tenant))).settled and time.monotonic() < end:
+                change(end - time.monotonic())
+        return job.info()
+
+    async def _await(self, id: str, seconds: float, tenant: str | None) -> JobInfo:
+        ledger, end = self._deployment.ledger, time.monotonic() + seconds
+        async with watch.switchboard(ledger).listen(ledger.keys("job_channel", id)) as change:
+            while not (job := await ledger.arun(jobs.get(id, tenant))).settled and time.monotonic() < end:
+                await change(end - time.monotonic())
+        return job.info()
+
+
+def in_thread(work: Callable[[], T]) -> Action[T]:
+    return Action(work, partial(asyncio.to_thread, work))
+
+
+@contextmanager
+def _naming(order: Order) -> Iterator[None]:
+    """An admission whose reply never came may have happened, so the error says where to look."""
+    try:
+        yield
+    except JobsealError as error:
+        if error.code == "redis_unavailable":
+            error.details["job_id"] = order.id
+        raise

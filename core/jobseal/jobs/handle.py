@@ -1,0 +1,131 @@
+"""The handle that `submit` returns, the same whether it speaks to Redis or to the HTTP API."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from jobseal import limits
+from jobseal.artifacts.artifact import clean_name, target
+from jobseal.errors import WITHOUT_RESULT, JobsealError
+from jobseal.jobs.backend import Action, Backend
+from jobseal.jobs.records import Decision, Event, JobInfo, Resolution
+
+R = TypeVar("R")
+
+
+class Job(Generic[R]):
+    """A job, known by its `id`. Each method has an async twin whose name begins with `a`."""
+
+    def __init__(self, backend: Backend, id: str) -> None:
+        self.id = id
+        self._backend = backend
+
+    def info(self, *, wait: float = 0) -> JobInfo:
+        """The job's record: now, or once it has settled if that is within `wait` seconds (at most 60)."""
+        return self._backend.info(self.id, min(wait, limits.WAIT_SECONDS)).run()
+
+    async def ainfo(self, *, wait: float = 0) -> JobInfo:
+        return await self._backend.info(self.id, min(wait, limits.WAIT_SECONDS)).arun()
+
+    def result(self, timeout: float | None = None) -> R:
+        """Wait for the result, through outages if need be.
+
+        Raises `JobFailed`, `JobCancelled` or `NeedsReview`; or `TimeoutError`, which leaves the job running.
+        """
+        patience = _Patience(self.id, timeout)
+        while True:
+            try:
+                job = self.info(wait=patience.left())
+            except JobsealError as error:
+                time.sleep(patience.after_error(error))
+                continue
+            if patience.has_result(job):
+                return self._backend.result(job).run()  # type: ignore[no-any-return]
+
+    async def aresult(self, timeout: float | None = None) -> R:
+        patience = _Patience(self.id, timeout)
+        while True:
+            try:
+                job = await self.ainfo(wait=patience.left())
+            except JobsealError as error:
+                await asyncio.sleep(patience.after_error(error))
+                continue
+            if patience.has_result(job):
+                return await self._backend.result(job).arun()  # type: ignore[no-any-return]
+
+    def events(self, cursor: str | None = None) -> Iterator[Event]:
+        """The events so far, oldest first, or those after the one whose id is `cursor`."""
+        while True:
+            page = self._backend.events(self.id, cursor).run()
+            yield from page.items
+            if (cursor := page.next_cursor) is None:
+                return
+
+    async def aevents(self, cursor: str | None = None) -> AsyncIterator[Event]:
+        while True:
+            page = await self._backend.events(self.id, cursor).arun()
+            for event in page.items:
+                yield event
+            if (cursor := page.next_cursor) is None:
+                return
+
+    def cancel(self) -> JobInfo:
+        """Ask for the job to stop. It is final only once its code has stopped, and a completed result wins."""
+        return self._backend.cancel(self.id).run()
+
+    async def acancel(self) -> JobInfo:
+        return await self._backend.cancel(self.id).arun()
+
+    def retry(self, *, confirm: bool = False) -> "Job[R]":
+        """Run the call again as a new job. If this one may have had effects, that takes `confirm`."""
+        return Job(self._backend, self._backend.retry(self.id, confirm).run().id)
+
+    async def aretry(self, *, confirm: bool = False) -> "Job[R]":
+        return Job(self._backend, (await self._backend.retry(self.id, confirm).arun()).id)
+
+    def resolve(self, outcome: Resolution, *, attempt: int, result: Any = None, ref: Any = None) -> JobInfo:
+        """Settle a job that needs review. `attempt` is the one that you reviewed."""
+        return self._backend.resolve(self.id, Decision(attempt=attempt, outcome=outcome, result=result, ref=ref)).run()
+
+    async def aresolve(self, outcome: Resolution, *, attempt: int, result: Any = None, ref: Any = None) -> JobInfo:
+        decision = Decision(attempt=attempt, outcome=outcome, result=result, ref=ref)
+        return await self._backend.resolve(self.id, decision).arun()
+
+    def download(self, name: str, to: str | Path = ".") -> Path:
+        """Copy one of the job's artifacts to a file, or into an existing folder, checking its hash."""
+        return self._download(self.info(), name, to).run()
+
+    async def adownload(self, name: str, to: str | Path = ".") -> Path:
+        return await self._download(await self.ainfo(), name, to).arun()
+
+    def _download(self, job: JobInfo, name: str, to: str | Path) -> Action[Path]:
+        return self._backend.download(job, job.artifact(name), target(to, clean_name(name)))
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}>"
+
+
+class _Patience:
+    def __init__(self, id: str, timeout: float | None) -> None:
+        self._id = id
+        self._timeout = timeout
+        self._end = math.inf if timeout is None else time.monotonic() + timeout
+
+    def left(self) -> float:
+        return max(0, self._end - time.monotonic())
+
+    def after_error(self, error: JobsealError) -> float:
+        if not error.retryable or not self.left():
+            raise error
+        return min(0.25, self.left())
+
+    def has_result(self, job: JobInfo) -> bool:
+        if job.state in WITHOUT_RESULT:
+            raise WITHOUT_RESULT[job.state](job)
+        if job.state != "succeeded" and not self.left():
+            why = f" ({job.waiting})" if job.waiting else ""
+            raise TimeoutError(f"Job {self._id} is still {job.state}{why} after {self._timeout} s.")
+        return job.state == "succeeded"

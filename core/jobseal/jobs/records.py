@@ -1,0 +1,205 @@
+"""The documents that the API serves and the Python handles return."""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from jobseal.artifacts.artifact import Artifact
+from jobseal.errors import JobsealError
+from jobseal.signals import Effects
+
+T = TypeVar("T")
+
+Effect = Literal["read", "write", "destructive"]
+State = Literal[
+    "awaiting_approval", "scheduled", "blocked", "queued", "running", "generating",
+    "needs_review", "succeeded", "failed", "cancelled",
+]  # fmt: skip
+Word = Annotated[str, Field(min_length=1, max_length=200)]
+Resolution = Literal["succeeded", "failed", "rerun", "attach"]
+
+STATES: tuple[State, ...] = get_args(State)
+FINAL = frozenset({"succeeded", "failed", "cancelled"})
+SETTLED = FINAL | {"needs_review"}
+
+
+class Progress(BaseModel):
+    fraction: float | None = Field(default=None, description="From 0 to 1, if known.")
+    message: str | None = None
+
+
+class JobError(BaseModel):
+    code: str
+    message: str
+    next: str = Field(description="What to do about it.")
+    effects: Effects = Field(description="Whether the job, in any attempt, changed something outside jobseal.")
+    cause: str = Field(description="Equal for failures with the same cause.")
+    details: dict[str, Any] = {}
+    traceback: str | None = None
+
+
+class Generation(BaseModel):
+    phase: Literal["submitting", "polling", "accepting", "cancelling"] | None
+    submit_token: str
+    ref: Any = Field(description="The provider's reference, once it is known.")
+
+
+class JobArtifact(BaseModel):
+    """A file that a job made, and where it came from."""
+
+    name: str
+    sha256: str
+    size: int
+    media_type: str
+    attempt: int
+
+    def reference(self) -> Artifact:
+        """The file as an input for another job."""
+        return Artifact(sha256=self.sha256, size=self.size, name=self.name, media_type=self.media_type)
+
+
+class JobInfo(BaseModel):
+    id: str
+    tool: str
+    version: str
+    queue: str
+    tenant: str
+    batch: str | None = None
+    state: State
+    waiting: str | None = Field(default=None, description="Why a job that is ready has not started.")
+    fingerprint: str
+    input: dict[str, Any] | None = Field(description="With defaults filled in. Null if the record is damaged.")
+    dry_run: bool = False
+    priority: int = 0
+    attempt: int = 0
+    progress: Progress | None = None
+    result: Any = None
+    result_artifact: str | None = Field(default=None, description="The artifact that holds a large result.")
+    error: JobError | None = Field(default=None, description="Why it stopped, or why its last attempt did.")
+    approval: dict[str, Any] | None = None
+    generation: Generation | None = None
+    artifacts: list[JobArtifact] = []
+    cost: float | None = None
+    cancel_requested: bool = False
+    retry_of: str | None = None
+    retried_as: str | None = None
+    created_at: AwareDatetime
+    due_at: AwareDatetime | None = Field(default=None, description="When a scheduled job becomes ready.")
+    started_at: AwareDatetime | None = None
+    finished_at: AwareDatetime | None = None
+
+    @property
+    def settled(self) -> bool:
+        """Final, or waiting for a review: nothing more happens by itself."""
+        return self.state in SETTLED
+
+    def artifact(self, name: str) -> JobArtifact:
+        for artifact in self.artifacts:
+            if artifact.name == name:
+                return artifact
+        names = ", ".join(artifact.name for artifact in self.artifacts[:10]) or "none"
+        raise JobsealError("artifact_not_found", f"The job has no artifact `{name[:200]}`.", f"It has: {names}.")
+
+
+class Event(BaseModel):
+    id: str = Field(description="A cursor: pass it as `cursor` or `Last-Event-ID` to read on from here.")
+    type: str = Field(description="A state's name, or `progress`, `log`, `artifact`, `phase` and so on.")
+    at: AwareDatetime
+    attempt: int
+    data: dict[str, Any] = {}
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = Field(description="Null on the last page.")
+
+
+class JobFilter(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    state: State | None = None
+    tool: Word | None = None
+    tenant: Word | None = None
+    batch: Word | None = None
+    code: Word | None = Field(default=None, description="The error's code.")
+    cause: Word | None = Field(default=None, description="The error's cause.")
+    since: AwareDatetime | None = Field(default=None, description="It reached its state at or after this time.")
+    until: AwareDatetime | None = Field(default=None, description="It reached its state before this time.")
+
+
+class Decision(BaseModel):
+    """How to settle a job that needs review."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    attempt: int = Field(ge=0, le=2**31, description="The attempt that you reviewed.")
+    outcome: Resolution
+    result: Any = Field(default=None, description="With `succeeded`: the job's result.")
+    ref: Any = Field(default=None, description="With `attach`: the provider's reference to go on polling.")
+
+
+class FailureGroup(BaseModel):
+    cause: str
+    tool: str
+    state: State
+    code: str
+    message: str = Field(description="Of the newest job in the group.")
+    count: int
+    example: str = Field(description="The id of that job.")
+
+    @classmethod
+    def of(cls, job: JobInfo, error: JobError) -> "FailureGroup":
+        about = {"cause": error.cause, "code": error.code, "message": error.message}
+        return cls(tool=job.tool, state=job.state, count=0, example=job.id, **about)
+
+
+class Failures(BaseModel):
+    items: list[FailureGroup] = Field(description="The largest group first.")
+    complete: bool = Field(description="False if there were too many jobs to count; narrow the filter.")
+
+
+class Refusal(BaseModel):
+    id: str
+    code: str
+    message: str
+
+
+class BulkOutcome(BaseModel):
+    items: list[JobInfo] = Field(description="The new jobs of a retry, or the resolved ones.")
+    refused: list[Refusal]
+    next_cursor: str | None = Field(description="Repeat the request with this cursor until it is null.")
+
+
+class DeclaredError(BaseModel):
+    code: str
+    description: str
+    details_schema: dict[str, Any]
+
+
+class ToolInfo(BaseModel):
+    name: str
+    version: str
+    kind: Literal["tool", "generation"]
+    description: str
+    effect: Effect
+    repeatable: bool
+    dry_run: bool = Field(description="Whether the tool has a dry run.")
+    queue: str
+    provider: str | None
+    timeout: float
+    retries: int
+    contract: str
+    input_schema: dict[str, Any]
+    result_schema: dict[str, Any]
+    errors: list[DeclaredError]
+
+
+class LoadError(BaseModel):
+    source: str = Field(description="The module or package.")
+    tool: str | None
+    cause: str
+
+
+class CatalogInfo(BaseModel):
+    tools: list[ToolInfo]
+    load_errors: list[LoadError]

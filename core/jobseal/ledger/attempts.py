@@ -1,0 +1,98 @@
+"""The ledger's operations for those who hold leases."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from jobseal.ledger.scripts import Call, Flow, call
+from jobseal.ledger.views import integer
+from jobseal.signals import Effects
+
+NoteType = Literal["progress", "log", "artifact", "checkpoint"]
+OutcomeKind = Literal[
+    # Of any attempt
+    "succeeded", "failed", "cancelled", "retry", "unavailable", "error", "timeout", "unverified", "unknown",
+    # Seen from outside it
+    "crashed", "shutdown", "unstarted",
+    # Of a generation's step
+    "submitted", "pending", "ready", "abandon",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A leased job. The rest is JSON text, exactly as stored."""
+
+    record: dict[str, Any]
+    call: str
+    checkpoint: str | None = None
+    ref: str | None = None
+    output: str | None = None
+
+    @property
+    def id(self) -> str:
+        return str(self.record["id"])
+
+    @property
+    def token(self) -> str:
+        return str(self.record["token"])
+
+    def count(self, field: str) -> int:
+        return integer(self.record.get(field))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt or a step ended. `lua/include/settle.lua` decides what follows."""
+
+    kind: OutcomeKind
+    value: str | None = None  # JSON: the result, the provider's reference or its output
+    artifact: str | None = None  # the name of the artifact that holds a large result
+    code: str | None = None
+    cause: str | None = None
+    message: str | None = None
+    error: str | None = None  # JSON: the error's text and details
+    effects: Effects | None = None
+    delay: int = 0  # milliseconds
+
+
+def claim(worker: str, token: str) -> Flow[Claim | None]:
+    rows = yield Call("claim", {"worker": worker, "token": token}, durable=_is_intent)
+    return _claim(rows[0]) if rows else None
+
+
+def finish(id: str, token: str, outcome: Outcome, worker: str | None = None) -> Flow[bool]:
+    """Whether this call settled the attempt. A repeat does not, nor does one whose lease is gone."""
+    settled, _ = yield call("finish", **vars(outcome), id=id, token=token, worker=worker)
+    return bool(settled)
+
+
+def finish_and_claim(done: Claim, outcome: Outcome, worker: str, next_token: str) -> Flow[Claim | None]:
+    arguments = vars(outcome) | {"id": done.id, "token": done.token, "worker": worker, "next_token": next_token}
+    _, rows = yield Call("finish", arguments, durable=lambda reply: _is_intent(reply[1]))
+    return _claim(rows[0]) if rows else None
+
+
+def claim_steps(worker: str, token: str, limit: int, *, alone: bool) -> Flow[tuple[list[Claim], float | None]]:
+    """The claims, and the seconds until another step is due, if any is."""
+    rows, due = yield call("claim_steps", worker=worker, token=token, limit=limit, alone=alone)
+    return [_claim(row) for row in rows], None if due < 0 else due / 1000
+
+
+def intend(claim: Claim) -> Flow[Literal["go", "cancelled", "stale"]]:
+    return (yield Call("intend", {"id": claim.id, "token": claim.token}, durable=lambda reply: reply == "go"))  # type: ignore[no-any-return]
+
+
+def note(claim: Claim, number: int, type: NoteType, data: str, name: str | None = None) -> Flow[bool]:
+    """Whether the lease still holds."""
+    return bool((yield call("note", id=claim.id, token=claim.token, number=number, type=type, name=name, data=data)))
+
+
+def _claim(row: list[Any]) -> Claim:
+    record, stored_call, checkpoint, ref, output = row
+    return Claim(json.loads(record), stored_call or "", checkpoint, ref, output)
+
+
+def _is_intent(rows: list[Any]) -> bool:
+    """For a tool that is not repeatable, the claim is the record that it may have started."""
+    return any('"repeatable":"1"' not in row[0] for row in rows)

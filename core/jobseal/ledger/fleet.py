@@ -1,0 +1,89 @@
+"""The ledger's operations for workers' supervisors and the scheduler."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from jobseal import canonical
+from jobseal.jobs.records import STATES
+from jobseal.ledger.scripts import Flow, call
+
+BATCH = 100  # jobs in one script, which keeps each to a few milliseconds
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a worker can do. Besides its lanes it lists `QUEUE/KIND`, which tells `no_worker` from
+    `no_compatible_worker`."""
+
+    kind: str
+    slots: int
+    lanes: list[str]
+
+
+@dataclass(frozen=True)
+class Lease:
+    job: str
+    token: str
+    cancel_requested: bool
+
+
+@dataclass(frozen=True)
+class Beat:
+    leases: list[Lease]
+    lanes: dict[str, list[str]]  # every lane that has jobs, with the names of its parameters
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    offer: Offer
+    about: dict[str, Any]
+    leases: int
+
+
+@dataclass(frozen=True)
+class Overview:
+    members: list[Member]
+    counts: dict[str, int]
+    scheduler_silence: float | None  # seconds since a scheduler ran
+
+
+def heartbeat(worker: str, offer: Offer, about: dict[str, Any], lease: float, gone: Collection[str] = ()) -> Flow[Beat]:
+    leases, lanes = yield call(
+        "heartbeat",
+        worker=worker,
+        offer=canonical.dumps(vars(offer)),
+        about=canonical.plain(about),
+        lease=round(lease * 1000),
+        gone=canonical.plain(list(gone)),
+    )
+    return Beat(
+        [Lease(job, token, bool(cancel)) for job, token, cancel in leases],
+        {lane: names.split(",") if names else [] for lane, names in zip(lanes[::2], lanes[1::2], strict=True)},
+    )
+
+
+def leave(worker: str) -> Flow[None]:
+    yield call("leave", worker=worker)
+
+
+def reap() -> Flow[tuple[str, int] | None]:
+    """A dead worker, and how many of its leases were taken."""
+    reply = yield call("reap", limit=BATCH)
+    return (reply[0], reply[1]) if reply else None
+
+
+def release_due() -> Flow[int]:
+    return int((yield call("release_due", limit=BATCH)))
+
+
+def purge(retention: float) -> Flow[int]:
+    return int((yield call("purge", retention=round(retention * 1000), limit=BATCH)))
+
+
+def overview() -> Flow[Overview]:
+    workers, counts, silence = yield call("overview", states=canonical.plain(STATES))
+    members = [Member(id, Offer(**json.loads(offer)), json.loads(about), held) for id, offer, about, held in workers]
+    return Overview(members, dict(zip(STATES, counts, strict=True)), None if silence < 0 else silence / 1000)

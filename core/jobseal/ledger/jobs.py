@@ -1,0 +1,81 @@
+"""The ledger's operations for those who submit and watch jobs. A `tenant` of None sees every tenant's."""
+
+import json
+import re
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from jobseal.errors import JobsealError
+from jobseal.jobs.records import Event, JobFilter, Page, Resolution, State
+from jobseal.ledger import views
+from jobseal.ledger.refusals import accepted, refusal
+from jobseal.ledger.scripts import Flow, call, durable_call
+from jobseal.ledger.views import Stored
+from jobseal.snapshots.order import Order
+
+
+@dataclass(frozen=True)
+class Tail:
+    """Events, and where the job stood when they were read."""
+
+    page: Page[Event]
+    state: State
+    progress: Event | None  # the latest, whether or not it is among the stored events
+
+
+def admit(order: Order, seal: str, retry_of: str | None = None) -> Flow[str]:
+    """The job's id: the order's own, or that of the job which the same request made before."""
+    return str(accepted((yield durable_call("admit", **vars(order), seal=seal, retry_of=retry_of))))
+
+
+def get(id: str, tenant: str | None = None) -> Flow[Stored]:
+    return Stored.parse(accepted((yield call("get", id=_plausible(id), tenant=tenant))))
+
+
+def cancel(id: str, tenant: str | None = None) -> Flow[Stored]:
+    return Stored.parse(accepted((yield durable_call("cancel", id=_plausible(id), tenant=tenant))))
+
+
+def resolve(
+    id: str, attempt: int, outcome: Resolution, actor: str, value: str | None, files: dict[str, str]
+) -> Flow[Stored]:
+    decision = {"attempt": attempt, "outcome": outcome, "value": value, "files": json.dumps(files), "actor": actor}
+    reply = yield durable_call("resolve", id=_plausible(id), nonce=secrets.token_hex(8), **decision)
+    return Stored.parse(accepted(reply))
+
+
+def events(id: str, tenant: str | None, cursor: str | None, limit: int) -> Flow[Tail]:
+    reply = yield call("events", id=_plausible(id), tenant=tenant, after=position(cursor) or 0, limit=limit)
+    first, texts, total, state, progress = accepted(reply)
+    items = [views.event(number, text) for number, text in enumerate(texts, first)]
+    more = items and int(items[-1].id) < total
+    page = Page(items=items, next_cursor=items[-1].id if more else None)
+    return Tail(page, state, views.event(total, progress) if progress else None)
+
+
+def page(where: JobFilter, cursor: str | None, limit: int) -> Flow[tuple[list[Stored], str | None]]:
+    """Up to `limit` jobs, newest first. A rare filter may give a short or empty page with more to follow."""
+    conditions: dict[str, Any] = where.model_dump(include={"state", "tool", "tenant", "batch", "code", "cause"})
+    conditions["since"] = where.since and round(where.since.timestamp() * 1000)
+    conditions["until_"] = where.until and round(where.until.timestamp() * 1000)
+    found: list[Stored] = []
+    before = position(cursor)
+    for _ in range(20):
+        rows, before = yield call("list", **conditions, before=before, limit=min(limit - len(found), 100))
+        found += map(Stored.parse, rows)
+        if not before or len(found) == limit or sum(len(v) for s in found for v in s.data.values()) > 2**24:
+            break
+    return found, str(before) if before else None
+
+
+def position(cursor: str | None) -> int | None:
+    if cursor and not re.fullmatch(r"[0-9]{1,14}", cursor):
+        raise JobsealError("invalid_request", "The `cursor` is not one that this API gave out.")
+    return int(cursor) if cursor else None
+
+
+def _plausible(id: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{32}", id):
+        raise refusal("job_not_found", id)
+    return id

@@ -1,0 +1,60 @@
+"""Every Redis key and channel of an app, and so the map of what Redis holds.
+
+Python asks a `Keys`; the scripts get the same table as `K`.
+"""
+
+import json
+
+TEMPLATES = {
+    # One job. Short fields and long ones are kept apart, so that Redis can pack the short ones.
+    "job": "job:{}",  # hash: state, sealed terms, counters, lease
+    "data": "data:{}",  # hash of opaque JSON: call, result, error, progress, checkpoint, ref, output, file:NAME
+    "events": "events:{}",  # list, oldest first
+    "idempotency": "idempotency:{}:{}",  # tenant, digest of the key -> job id
+    # What is to be done
+    "ready": "ready:{}",  # per lane: job ids by priority, then age
+    "heads": "heads",  # lanes with ready jobs, by their first job's place
+    "scheduled": "scheduled",  # job ids by due time
+    "steps": "steps:{}",  # per lane: generations by the time of their next step
+    "suspects": "suspects:{}",  # the same, for those that were mid-step when a poller died
+    "finished": "finished",  # job ids by end time, for retention
+    "lanes": "lanes",  # hash: lane -> its parameter names
+    "lane_jobs": "lane-jobs",  # hash: lane -> how many records refer to it
+    # Listing: job ids in order of admission
+    "all": "index",
+    "by_state": "index:state:{}",
+    "by_tool": "index:tool:{}",
+    "by_tenant": "index:tenant:{}",
+    # The fleet
+    "workers": "workers",  # worker ids by the end of their lease
+    "worker": "worker:{}",  # hash: what it offers
+    "serves": "serves:{}",  # per worker: the set of its lanes
+    "leases": "leases:{}",  # per worker: job id -> token
+    "turns": "turns:{}",  # per worker: slot -> number of its latest claim
+    "capacity": "capacity",  # hash: lane -> live slots that serve it
+    # The rest
+    "meta": "meta",  # hash: format, counters, the reaper's pulse
+    "api_keys": "api-keys",  # hash: key id -> sealed record
+    "celery": "celery:",  # the prefix of all that Celery keeps
+    "wakeups": "celery:{}",  # per lane: a Celery queue
+    # Channels
+    "job_channel": "changed:{}",
+    "worker_channel": "attention:{}",
+}
+
+
+class Keys:
+    def __init__(self, app: str) -> None:
+        self.prefix = f"jobseal:{app}:"
+
+    def __call__(self, name: str, *parts: str) -> str:
+        return self.prefix + TEMPLATES[name].format(*parts)
+
+    def lua(self, name: str) -> str:
+        """A Lua expression for one key: a string, or a function of its parts."""
+        first, *rest = (self.prefix + TEMPLATES[name]).split("{}")
+        if not rest:
+            return json.dumps(first)
+        names = "abcd"[: len(rest)]
+        tail = "".join(f"..{n}..{json.dumps(text)}" if text else f"..{n}" for n, text in zip(names, rest, strict=True))
+        return f"function({', '.join(names)}) return {json.dumps(first)}{tail} end"

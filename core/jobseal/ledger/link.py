@@ -1,0 +1,192 @@
+"""Carries flows to Redis, for sync and async callers. Every script is safe to repeat, so a lost reply is retried."""
+
+import asyncio
+import time
+import weakref
+from collections.abc import Callable, Generator
+from functools import cached_property
+from typing import Any, TypeVar
+
+import redis
+import redis.asyncio
+from redis import exceptions
+
+from jobseal.errors import JobsealError
+from jobseal.ledger import pools, scripts, server
+from jobseal.ledger.keys import Keys
+from jobseal.ledger.refusals import refusal
+from jobseal.ledger.scripts import Call, Flow
+from jobseal.ledger.server import Command, Server
+
+T = TypeVar("T")
+Exchange = Generator[Command, Any, T]
+"""Commands that belong on one connection."""
+
+PATIENCE = 2.3  # no new try starts after this many seconds
+DEADLINE = 4.5
+PAUSE = 0.05
+ASYNC_CONNECTIONS = 16
+_SERVER_SECONDS = 5  # how long what is known of the server is trusted
+
+# A damaged record may hold any bytes. It must reach verification, and not break the connection.
+_TEXT = {"decode_responses": True, "encoding_errors": "replace"}
+
+
+class Ledger:
+    def __init__(self, app: str, url: str, *, strict: bool) -> None:
+        self.keys = Keys(app)
+        self.url = pools.check(url)
+        self.strict = strict
+        self._app = app
+        self._server: Server | None = None
+        self._server_until = 0.0
+        self._loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _AsyncSide] = weakref.WeakKeyDictionary()
+
+    @cached_property
+    def pool(self) -> redis.ConnectionPool:
+        return pools.pool(self.url, **_TEXT)
+
+    def run(self, flow: Flow[T], *, while_: Callable[[], bool] | None = None) -> T:
+        """Raises `redis_unavailable` within five seconds, or keeps trying as long as `while_` holds."""
+        reply = None
+        while True:
+            try:
+                call = flow.send(reply)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            reply = self._persist(lambda call=call: self._exchange(call), while_)  # type: ignore[misc]
+
+    async def arun(self, flow: Flow[T], *, while_: Callable[[], bool] | None = None) -> T:
+        reply = None
+        while True:
+            try:
+                call = flow.send(reply)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            reply = await self._apersist(lambda call=call: self._exchange(call), while_)  # type: ignore[misc]
+
+    def inspect(self) -> Server:
+        return self._persist(lambda: server.inspect(self.keys), None)
+
+    async def ainspect(self) -> Server:
+        return await self._apersist(lambda: server.inspect(self.keys), None)
+
+    def _exchange(self, call: Call) -> Exchange[Any]:
+        known = self._server
+        if known is None or time.monotonic() > self._server_until:
+            known = yield from server.inspect(self.keys)
+            if not self._server_until:
+                known.check()
+            self._server, self._server_until = known, time.monotonic() + _SERVER_SECONDS
+        if call.script == "admit":  # if Redis turns unsuitable later, what was admitted may still finish
+            known.check()
+        script = scripts.load(self._app, call.script)
+        arguments = script.bind(call.arguments)
+        try:
+            reply = yield ("EVALSHA", script.sha, 0, *arguments)
+        except exceptions.NoScriptError:
+            reply = yield ("EVAL", script.source, 0, *arguments)
+        if self.strict and call.durable and call.durable(reply):
+            for barrier in known.barriers():
+                confirmed = yield barrier
+                if (confirmed[0] if isinstance(confirmed, list) else confirmed) < barrier[1]:
+                    raise exceptions.TimeoutError(f"{barrier[0]} did not confirm the write in time")
+        return reply
+
+    def _persist(self, make: Callable[[], Exchange[T]], while_: Callable[[], bool] | None) -> T:
+        start = time.monotonic()
+        while True:
+            try:
+                return self._converse(make())
+            except (exceptions.RedisError, OSError) as error:
+                time.sleep(self._pause_after(error, start, while_))
+
+    async def _apersist(self, make: Callable[[], Exchange[T]], while_: Callable[[], bool] | None) -> T:
+        start = time.monotonic()
+        while True:
+            try:
+                async with asyncio.timeout(DEADLINE - (0 if while_ else time.monotonic() - start)):
+                    return await self._aconverse(make())
+            except (exceptions.RedisError, OSError) as error:
+                await asyncio.sleep(self._pause_after(error, start, while_))
+
+    def _converse(self, exchange: Exchange[T]) -> T:
+        connection = self.pool.get_connection()
+        try:
+            command = next(exchange)
+            while True:
+                connection.send_command(*command)
+                try:
+                    reply = connection.read_response()
+                except exceptions.ResponseError as error:
+                    command = exchange.throw(error)
+                else:
+                    command = exchange.send(reply)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+        except BaseException:
+            connection.disconnect()  # a reply may still be on its way, and the next caller would read it
+            raise
+        finally:
+            self.pool.release(connection)
+
+    async def _aconverse(self, exchange: Exchange[T]) -> T:
+        side = self._async_side()
+        async with side.turns:
+            connection = await side.pool.get_connection()
+            try:
+                command = next(exchange)
+                while True:
+                    await connection.send_command(*command)
+                    try:
+                        reply = await connection.read_response()
+                    except exceptions.ResponseError as error:
+                        command = exchange.throw(error)
+                    else:
+                        command = exchange.send(reply)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            except BaseException:
+                await connection.disconnect(nowait=True)
+                raise
+            finally:
+                await side.pool.release(connection)
+
+    def _async_side(self) -> "_AsyncSide":
+        loop = asyncio.get_running_loop()
+        if loop not in self._loops:
+            for closed in [other for other in self._loops if other.is_closed()]:
+                del self._loops[closed]
+            self._loops[loop] = _AsyncSide(self.url)
+        return self._loops[loop]
+
+    def _pause_after(self, error: Exception, start: float, while_: Callable[[], bool] | None) -> float:
+        """How long to wait before the next try. Raises if there is to be none."""
+        self._server = None  # whoever answers next may be another server, or one set up differently
+        where = pools.address(self.url)
+        if isinstance(error, exceptions.OutOfMemoryError):
+            raise refusal("redis_full") from error
+        if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError) and not while_:
+            raise JobsealError(
+                "redis_unsuitable", f"Redis at {where} refused access: {error}", "Check JOBSEAL_REDIS_URL."
+            ) from error
+        if isinstance(error, exceptions.ResponseError) and not _passing(error):
+            raise error
+        waited = time.monotonic() - start
+        if while_() if while_ else waited < PATIENCE:
+            return PAUSE if waited < 1 else 4 * PAUSE
+        reason = str(error).rstrip(".") or "no answer in time"
+        raise JobsealError("redis_unavailable", f"Redis at {where} is unavailable: {reason}.") from error
+
+
+def _passing(error: exceptions.ResponseError) -> bool:
+    kinds = exceptions.ReadOnlyError | exceptions.MasterDownError | exceptions.NoPermissionError
+    return isinstance(error, kinds) or str(error).startswith(("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED", "WAIT"))
+
+
+class _AsyncSide:
+    """Async connections belong to one event loop. A crowd of callers shares a few."""
+
+    def __init__(self, url: str) -> None:
+        self.pool = pools.async_pool(url, **_TEXT)
+        self.turns = asyncio.Semaphore(ASYNC_CONNECTIONS)

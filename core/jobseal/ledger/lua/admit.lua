@@ -1,0 +1,77 @@
+-- Admit a sealed order as a job.
+-- Out: {'admitted'}, {'existing', id} or a refusal. Events: queued or scheduled.
+-- Without allow-oom, Redis itself refuses this script at its memory limit.
+--- in: id call fingerprint seal tenant principal tool version kind effect repeatable queue contract parameters
+--- in: timeout retries submit_token delay:number priority key request expires:number retry_of
+--- use: ready stop
+--- flags: none
+
+local function existing(id)
+  touch()
+  return {'existing', id}
+end
+
+-- Stop at nine tenths of the limit, to leave room for the results of what was admitted.
+-- INFO is slow, so one look grants an allowance, and the next is due when that is spent.
+local function has_room(size)
+  if redis.call('HINCRBY', K.meta, 'allowance', 0 - size) >= 0 then return true end
+  local info = redis.pcall('INFO', 'memory')
+  local function field(name)
+    return type(info) == 'string' and number(string.match(info, '\n' .. name .. ':(%d+)')) or 0
+  end
+  local used = field('used_memory') - field('mem_not_counted_for_evict')
+  local free = field('maxmemory') > 0 and field('maxmemory') * 0.9 - used - size or math.huge
+  redis.call('HSET', K.meta, 'allowance', math.max(0, math.floor(math.min(free / 4, 262144))))
+  redis.call('HSETNX', K.meta, 'format', FORMAT)
+  return free >= 0
+end
+
+if redis.call('EXISTS', K.job(A.id)) == 1 then return existing(A.id) end
+if A.key then
+  local id = redis.call('GET', K.idempotency(A.tenant, A.key))
+  local first = id and load(id)
+  if first then
+    if first.request ~= A.request then return {'idempotency_mismatch', id} end
+    -- This snapshot has no record of its own, so only the first job can stand guard until it expires.
+    if A.expires and A.expires > number(first.keep) then put(first, {keep = A.expires}) end
+    return existing(id)
+  end
+end
+if A.expires and A.expires < now then return {'snapshot_expired'} end
+
+local old = A.retry_of and load(A.retry_of)
+if A.retry_of then
+  if not old then return {'job_not_found', A.retry_of} end
+  if old.retried_as then return existing(old.retried_as) end
+  local stranded = old.state == 'queued' and redis.call('HEXISTS', K.capacity, lane_of(old)) == 0
+  if old.state ~= 'failed' and old.state ~= 'cancelled' and not stranded then return {'not_retryable', old.state} end
+end
+if not has_room(#A.call + 2000) then return {'redis_full'} end
+
+if old then
+  put(old, {retried_as = A.id})
+  if old.state == 'queued' then
+    withdraw(old)
+    stop(old, 'cancelled', {}, {code = 'replaced'})
+  end
+  emit(old, 'retried', {job = A.id})
+end
+
+local job = {id = A.id, seq = redis.call('HINCRBY', K.meta, 'jobs', 1)}
+local fields = {
+  seq = job.seq, created = now, fingerprint = A.fingerprint, seal = A.seal, tenant = A.tenant,
+  principal = A.principal, tool = A.tool, version = A.version, kind = A.kind, effect = A.effect,
+  repeatable = A.repeatable, queue = A.queue, contract = A.contract, timeout = A.timeout, retries = A.retries,
+  submit_token = A.submit_token, priority = A.priority, key = A.key, request = A.request, retry_of = A.retry_of,
+  keep = A.expires,  -- a record outlives its snapshot, or admitting that again would run it again
+}
+redis.call('HSET', K.data(job.id), 'call', A.call)
+redis.call('ZADD', K.all, job.seq, job.id)
+redis.call('ZADD', K.by_tool(A.tool), job.seq, job.id)
+redis.call('ZADD', K.by_tenant(A.tenant), job.seq, job.id)
+if A.key then redis.call('SET', K.idempotency(A.tenant, A.key), job.id) end
+if redis.call('HINCRBY', K.lane_jobs, lane_of(fields), 1) == 1 then
+  redis.call('HSET', K.lanes, lane_of(fields), A.parameters or '')
+end
+enqueue_after(job, A.delay, fields)
+return {'admitted', job.id}

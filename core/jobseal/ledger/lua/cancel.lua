@@ -1,0 +1,24 @@
+-- Cancel a job that has not started, or ask the one that has to stop.
+-- Out: {'ok', view} or a refusal. Events: cancelled or cancel_requested.
+--- in: id tenant
+--- use: ready step stop
+
+local job = load(A.id)
+if not job or (A.tenant and job.tenant ~= A.tenant) then return {'job_not_found', A.id} end
+if job.state == 'needs_review' then return {'under_review'} end
+
+if job.state == 'queued' or job.state == 'scheduled' then
+  withdraw(job)
+  stop(job, 'cancelled', {cancel = '1', due = false}, {code = 'cancelled'})
+elseif not FINAL[job.state] and not job.cancel then
+  put(job, {cancel = '1'})
+  emit(job, 'cancel_requested')
+  if job.worker then
+    redis.call('PUBLISH', K.worker_channel(job.worker), job.id)
+  else
+    step_after(job, 0)
+  end
+else
+  touch()
+end
+return {'ok', view(job)}

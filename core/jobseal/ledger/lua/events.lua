@@ -1,0 +1,18 @@
+-- Read a job's events after a given number of them, with its state and progress at that same instant.
+-- Out: {'ok', {number of the first, events, how many there are in all, state, progress}} or a refusal.
+--- in: id tenant after:number limit:number
+--- use: job
+--- flags: no-writes
+
+local job = load(A.id)
+if not job or (A.tenant and job.tenant ~= A.tenant) then return {'job_not_found', A.id} end
+local dropped = number(job.dropped)
+local start = math.max(0, A.after - dropped)
+local progress = redis.call('HGET', K.data(job.id), 'progress')
+return {'ok', {
+  dropped + start + 1,
+  redis.call('LRANGE', K.events(job.id), start, start + A.limit - 1),
+  dropped + redis.call('LLEN', K.events(job.id)),
+  job.state,
+  progress and as_event(job, 'progress', progress),
+}}

@@ -1,0 +1,44 @@
+-- End an attempt or a generation's step. With `next_token`, claim the next job in the same call.
+-- Out: {1 if this call settled the attempt or 0, claims}. Events: whatever `settle` leads to.
+--- in: id token kind value artifact code cause message error effects delay:number worker next_token
+--- use: settle claim
+
+-- The provider is billing whether or not our lease held, so its reference is never thrown away.
+local function adopt_late_reference(job)
+  if job.intent ~= A.token or job.unverified or (job.state ~= 'generating' and job.state ~= 'needs_review') then
+    return false
+  end
+  redis.call('ZREM', steps_of(job), job.id)
+  if job.state == 'needs_review' then
+    redis.call('HDEL', K.data(job.id), 'error')
+    move(job, 'generating', {code = false, cause = false, crashes = false})
+  end
+  settle(job, A)
+  return true
+end
+
+local function finish(job)
+  if job.token == A.token then
+    settle(job, A)
+    return true
+  end
+  if A.kind == 'submitted' and adopt_late_reference(job) then return true end
+  if A.kind == 'submitted' and job.late ~= A.token and redis.call('HGET', K.data(job.id), 'ref') ~= A.value then
+    put(job, {late = A.token})
+    emit(job, 'late_reference', '{"ref":' .. A.value .. '}')
+  elseif job.lost == A.token then
+    -- It no longer counts, but it tells a reviewer what happened.
+    put(job, {lost = false})
+    local result = A.kind == 'succeeded' and #A.value <= 4096 and ',"result":' .. A.value or ''
+    emit(job, 'late_outcome', '{"outcome":"' .. A.kind .. '"' .. result .. '}')
+  end
+  return false
+end
+
+local job = load(A.id)
+local settled = job and finish(job)
+if not job and A.worker then redis.call('HDEL', K.leases(A.worker), A.id) end
+if A.next_token then return {settled and 1 or 0, claim(A.worker, A.next_token)} end
+-- The slot goes back to Celery, so something must wake it for the rest.
+if A.worker then wake_for_ready(A.worker, job and job.kind, 1) end
+return {settled and 1 or 0, {}}

@@ -1,0 +1,30 @@
+-- Renew a worker's lease, and wake it if there is work that lost wake-ups would leave waiting.
+-- `offer` is JSON: {lanes, slots, kind}. `gone` is a JSON list of slots that have exited.
+-- Out: {leases as {id, token, cancel}, every lane in the ledger with its parameters}.
+--- in: worker offer about lease:number gone
+--- use: fleet ready
+
+local offer = cjson.decode(A.offer)
+if redis.call('HGET', K.worker(A.worker), 'offer') ~= A.offer then
+  unserve(A.worker)
+  for _, lane in ipairs(offer.lanes) do
+    if redis.call('SADD', K.serves(A.worker), lane) == 1 then redis.call('HINCRBY', K.capacity, lane, offer.slots) end
+  end
+  redis.call('HSET', K.worker(A.worker), 'offer', A.offer, 'slots', offer.slots, 'lease', A.lease, 'about', A.about)
+end
+redis.call('ZADD', K.workers, now + A.lease, A.worker)
+for _, slot in ipairs(cjson.decode(A.gone)) do redis.call('HDEL', K.turns(A.worker), slot) end
+
+wake_for_ready(A.worker, offer.kind, offer.slots)
+if offer.kind == 'generation' then
+  for _, lane in ipairs(offer.lanes) do
+    local soonest = math.min(first_score(K.steps(lane)) or math.huge, first_score(K.suspects(lane)) or math.huge)
+    if soonest <= now + 2000 then wake(lane, offer.kind, 1) end
+  end
+end
+
+local leases = {}
+for id, token in pairs(read_hash(K.leases(A.worker))) do
+  leases[#leases + 1] = {id, token, redis.call('HEXISTS', K.job(id), 'cancel')}
+end
+return {leases, redis.call('HGETALL', K.lanes)}

@@ -1,0 +1,26 @@
+-- Redis's clock, in milliseconds, and hashes as tables.
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+local function read_hash(key)
+  local flat, hash = redis.call('HGETALL', key), {}
+  for i = 1, #flat, 2 do hash[flat[i]] = flat[i + 1] end
+  return hash
+end
+
+-- A counter that is absent, or was damaged by hand, reads as 0 and stops no script halfway.
+local function number(value)
+  return tonumber(value) or 0
+end
+
+-- The lowest score of a sorted set, or nil.
+local function first_score(key)
+  return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
+end
+
+-- WAIT and WAITAOF cover only what their own connection wrote. A repeat, which arrives on a new
+-- connection, writes this so that waiting for it is waiting for the first run too.
+local function touch()
+  redis.call('HINCRBY', K.meta, 'repeats', 1)
+end

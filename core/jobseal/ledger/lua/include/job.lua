@@ -1,0 +1,75 @@
+-- A job's record, its events and its state.
+--- use: base
+
+local FINAL = {succeeded = true, failed = true, cancelled = true}
+
+local function load(id)
+  local job = read_hash(K.job(id))
+  if not job.state then return nil end
+  job.id = id
+  return job
+end
+
+-- Set fields in Redis and in the table. `false` removes one.
+local function put(job, fields)
+  local set, unset = {}, {}
+  for name, value in pairs(fields) do
+    if value then
+      set[#set + 1] = name
+      set[#set + 1] = value
+    elseif job[name] then
+      unset[#unset + 1] = name
+    end
+    job[name] = value or nil
+  end
+  if #set > 0 then redis.call('HSET', K.job(job.id), unpack(set)) end
+  if #unset > 0 then redis.call('HDEL', K.job(job.id), unpack(unset)) end
+end
+
+local function lane_of(job)
+  return (job.queue or '') .. '/' .. (job.tool or '') .. '/' .. (job.contract or '')
+end
+
+-- `data` is a table, or JSON text that is passed through unread.
+local function as_event(job, name, data)
+  if type(data) == 'table' then data = cjson.encode(data) end
+  return string.format('["%s",%d,%d,%s]', name, now, number(job.attempt), data or '{}')
+end
+
+local function emit(job, name, data)
+  if redis.call('RPUSH', K.events(job.id), as_event(job, name, data)) > EVENTS_PER_JOB then
+    redis.call('LPOP', K.events(job.id))
+    put(job, {dropped = number(job.dropped) + 1})
+  end
+  redis.call('PUBLISH', K.job_channel(job.id), name)
+end
+
+-- The only place where a state changes.
+local function move(job, state, fields, data)
+  if job.state then redis.call('ZREM', K.by_state(job.state), job.id) end
+  redis.call('ZADD', K.by_state(state), number(job.seq), job.id)
+  fields.state, fields.changed = state, now
+  if FINAL[state] then
+    fields.phase = false
+    redis.call('ZADD', K.finished, now, job.id)
+    redis.call('HDEL', K.data(job.id), 'checkpoint')
+  end
+  put(job, fields)
+  emit(job, state, data)
+end
+
+-- The job as a reader gets it: its record, its data, and for a ready job the slots that could take it.
+local function view(job)
+  if job.state == 'queued' then
+    local slots = redis.call('HMGET', K.capacity, lane_of(job), (job.queue or '') .. '/' .. (job.kind or ''))
+    job.lane_slots, job.queue_slots = number(slots[1]), number(slots[2])
+  end
+  local data = {}
+  for _, name in ipairs(redis.call('HKEYS', K.data(job.id))) do
+    if name ~= 'checkpoint' and name ~= 'output' then
+      data[#data + 1] = name
+      data[#data + 1] = redis.call('HGET', K.data(job.id), name)
+    end
+  end
+  return {cjson.encode(job), data}
+end

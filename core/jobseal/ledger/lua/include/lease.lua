@@ -1,0 +1,39 @@
+-- Leases. A token is `SLOT.TURN`: the slot's random id, and a number that grows with each of its claims.
+--- use: job
+
+local function grant(job, worker, token, fields)
+  fields.worker, fields.token = worker, token
+  redis.call('HSET', K.leases(worker), job.id, token)
+  return fields
+end
+
+-- The fields that end a job's lease.
+local function release(job)
+  if job.worker then redis.call('HDEL', K.leases(job.worker), job.id) end
+  return {worker = false, token = false}
+end
+
+local function as_claim(job)
+  local data = redis.call('HMGET', K.data(job.id), 'call', 'checkpoint', 'ref', 'output')
+  job.now = now
+  return {cjson.encode(job), data[1], data[2], data[3], data[4]}
+end
+
+-- Nil if this is a new claim that may go ahead; otherwise the answer to it.
+-- A repeat gets what the first run got. A copy that was held up on a dead connection, and arrives after
+-- the slot has moved on, gets nothing: nobody would be there to run it.
+local function answer_without_claiming(worker, token)
+  if number(redis.call('ZSCORE', K.workers, worker)) < now then return {} end
+  local slot, turn = string.match(token, '^(.+)%.(%d+)$')
+  if tonumber(turn) > number(redis.call('HGET', K.turns(worker), slot)) then
+    redis.call('HSET', K.turns(worker), slot, turn)
+    return nil
+  end
+  local claims = {}
+  for id, held in pairs(read_hash(K.leases(worker))) do
+    local job = held == token and load(id)
+    if job then claims[#claims + 1] = as_claim(job) end
+  end
+  touch()
+  return claims
+end

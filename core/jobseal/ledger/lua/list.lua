@@ -1,0 +1,36 @@
+-- Read jobs, newest first, from the smallest index that applies.
+-- It stops early after a bounded scan or a large reply, so a page may be short though more follow.
+-- Out: {views, the place to go on from or 0}.
+--- in: state tool tenant batch code cause since:number until_:number before:number limit:number
+--- use: job
+--- flags: no-writes
+
+local SCAN, BYTES = 1000, 4194304
+
+local index, size = K.all, math.huge
+for field, key in pairs({state = K.by_state, tool = K.by_tool, tenant = K.by_tenant}) do
+  local count = A[field] and redis.call('ZCARD', key(A[field]))
+  if count and count < size then index, size = key(A[field]), count end
+end
+
+local FIELDS = {'state', 'tool', 'tenant', 'batch', 'code', 'cause', 'changed'}
+local function matches(id)
+  local values = redis.call('HMGET', K.job(id), unpack(FIELDS))
+  for i, field in ipairs(FIELDS) do
+    if A[field] and values[i] ~= A[field] then return false end
+  end
+  local changed = number(values[#FIELDS])
+  return values[1] and changed >= (A.since or 0) and changed < (A.until_ or math.huge)
+end
+
+local from = A.before and string.format('(%d', A.before) or '+inf'
+local entries = redis.call('ZRANGE', index, from, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, SCAN + 1, 'WITHSCORES')
+local views, bytes = {}, 0
+for i = 1, #entries, 2 do
+  if #views == A.limit or bytes > BYTES or i > 2 * SCAN then return {views, tonumber(entries[i - 1])} end
+  if matches(entries[i]) then
+    views[#views + 1] = view(load(entries[i]))
+    for _, value in ipairs(views[#views][2]) do bytes = bytes + #value end
+  end
+end
+return {views, 0}

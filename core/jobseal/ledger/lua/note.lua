@@ -1,0 +1,34 @@
+-- Add progress, a log line, an artifact or a checkpoint to a live attempt.
+-- `number` grows with each note of an attempt, which makes a repeat harmless.
+-- Out: 1, or 0 if the lease is gone. Events: the note's type.
+--- in: id token number:number type name data
+--- use: job
+
+local job = load(A.id)
+if not job or job.token ~= A.token then return 0 end
+if job.noted_by == A.token and A.number <= number(job.noted) then return 1 end
+local fields = {noted_by = A.token, noted = A.number}
+
+if A.type == 'checkpoint' then
+  redis.call('HSET', K.data(job.id), 'checkpoint', A.data)
+  put(job, fields)
+  return 1
+elseif A.type == 'artifact' then
+  redis.call('HSET', K.data(job.id), 'file:' .. A.name, A.data)
+elseif A.type == 'progress' then
+  if redis.call('HGET', K.data(job.id), 'progress') == A.data then return 1 end
+  redis.call('HSET', K.data(job.id), 'progress', A.data)
+end
+
+-- Each type has its own allowance, so that a chatty progress bar cannot crowd out the log.
+local counter = A.type .. '_notes'
+fields[counter] = number(job[counter]) + 1
+put(job, fields)
+if job[counter] <= NOTES_PER_JOB then
+  emit(job, A.type, A.data)
+elseif job[counter] == NOTES_PER_JOB + 1 and A.type == 'log' then
+  emit(job, 'warning', {code = 'log_full', message = 'Further log lines are left out.'})
+else
+  redis.call('PUBLISH', K.job_channel(job.id), A.type)
+end
+return 1

@@ -1,0 +1,41 @@
+-- Settle a job in needs_review as a person or program decided. `nonce` tells a repeat from a second decision.
+-- `value` is the result or the reference; `files` is a JSON object of the artifacts in the result.
+-- Out: {'ok', view} or a refusal. Events: resolved, then the new state.
+--- in: id nonce attempt:number outcome value files actor
+--- use: ready step stop
+
+local job = load(A.id)
+if not job then return {'job_not_found', A.id} end
+if job.resolved == A.nonce then
+  touch()
+  return {'ok', view(job)}
+end
+if number(job.attempt) ~= A.attempt then return {'stale_attempt', job.attempt} end
+if job.state ~= 'needs_review' then return {'not_under_review', job.state} end
+if job.unverified and A.outcome ~= 'failed' then return {'unverified_job'} end
+if A.outcome == 'attach' and job.kind ~= 'generation' then return {'not_a_generation'} end
+if A.outcome == 'rerun' and job.cancel then return {'was_cancelled'} end
+
+emit(job, 'resolved', {outcome = A.outcome, by = A.actor})
+local fields = {resolved = A.nonce}
+if A.outcome == 'succeeded' then
+  for name, listing in pairs(cjson.decode(A.files)) do redis.call('HSET', K.data(job.id), 'file:' .. name, listing) end
+  succeed(job, fields, A.value)
+elseif A.outcome == 'failed' then
+  move(job, 'failed', fields, {code = job.code})
+else
+  redis.call('HDEL', K.data(job.id), 'error', 'ref', 'output')
+  for _, name in ipairs({'code', 'cause', 'crashes', 'tries', 'intent', 'phase', 'stopping', 'lost'}) do
+    fields[name] = false
+  end
+  if A.outcome == 'rerun' then
+    enqueue(job, fields)
+  else
+    -- A new attempt, so that a decision about the last review cannot settle the next one.
+    fields.attempt, fields.deadline = number(job.attempt) + 1, now + number(job.timeout)
+    redis.call('HSET', K.data(job.id), 'ref', A.value)
+    move(job, 'generating', fields)
+    enter_phase(job, 'polling', {}, 0)
+  end
+end
+return {'ok', view(job)}

@@ -1,0 +1,36 @@
+"""Where a script's refusal becomes an exception."""
+
+from typing import Any
+
+from jobseal.errors import JobsealError
+
+# What the script said -> code, message, and advice if the code's own does not fit.
+_REFUSALS: dict[str, tuple[str, str, str | None]] = {
+    "job_not_found": ("job_not_found", "There is no job `{}`.", None),
+    "idempotency_mismatch": ("idempotency_mismatch", "That key was used for a different request, job {}.", None),
+    "snapshot_expired": ("snapshot_expired", "The snapshot has expired.", None),
+    "redis_full": ("redis_full", "Redis is near its memory limit, so new jobs are refused.", None),
+    "not_retryable": (
+        "wrong_state",
+        "The job is `{}`, and only a failed or cancelled job, or one that no worker can run, can be retried.",
+        "Wait for it, cancel it, or resolve it if it needs review.",
+    ),
+    "under_review": ("wrong_state", "The job needs review; a cancel would hide that.", "Resolve it instead."),
+    "not_under_review": ("wrong_state", "The job is `{}`, so there is nothing to resolve.", None),
+    "stale_attempt": ("stale_attempt", "The job is at attempt {}, not the one that you named.", None),
+    "unverified_job": ("unverified_job", "The job failed verification, so it can never run or succeed.", None),
+    "not_a_generation": ("wrong_state", "Only a generation has a reference to attach.", "Choose another outcome."),
+    "was_cancelled": ("wrong_state", "The job was cancelled, so it never runs again.", "Resolve it as `failed`."),
+}
+
+
+def refusal(said: str, detail: object = None) -> JobsealError:
+    code, message, advice = _REFUSALS[said]
+    return JobsealError(code, message.format(str(detail)[:100]), advice)
+
+
+def accepted(reply: list[Any]) -> Any:
+    """The value of a reply `{status, value}`, unless its status is a refusal."""
+    if reply[0] in _REFUSALS:
+        raise refusal(*reply)
+    return reply[1]

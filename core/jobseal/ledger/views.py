@@ -1,0 +1,116 @@
+"""A job as the ledger stores it, and as callers see it."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from jobseal.jobs.records import FINAL, SETTLED, Event, Generation, JobArtifact, JobError, JobInfo, Progress
+
+# What the ledger itself decides has no stored text. These are by cause.
+_MESSAGES = {
+    "cancelled": "The job was cancelled.",
+    "replaced": "No worker could run the job, so it was prepared afresh as the job in `retried_as`.",
+    "worker_lost": "The job's worker died, or was cut off from Redis for longer than its lease.",
+}
+
+
+@dataclass(frozen=True)
+class Stored:
+    record: dict[str, Any]
+    data: dict[str, str]
+
+    @classmethod
+    def parse(cls, view: list[Any]) -> "Stored":
+        record, data = view
+        return cls(json.loads(record), dict(zip(data[::2], data[1::2], strict=True)))
+
+    @property
+    def settled(self) -> bool:
+        return self.record["state"] in SETTLED
+
+    def info(self) -> JobInfo:
+        """A record that was damaged by hand still reads, so that it can be reviewed."""
+        record, state = self.record, self.record["state"]
+        call = self._json("call")
+        call = call if isinstance(call, dict) else {}
+        progress = self._json("progress")
+        files = [self._json(name) for name in sorted(self.data) if name.startswith("file:")]
+        return JobInfo(
+            **{name: record.get(name, "") for name in ("id", "tool", "version", "queue", "tenant", "fingerprint")},
+            **{name: record[name] for name in ("batch", "result_artifact", "retry_of", "retried_as") if name in record},
+            state=state,
+            waiting=self._waiting(),
+            input=call["input"] if isinstance(call.get("input"), dict) else None,
+            dry_run=bool(call.get("dry_run")),
+            priority=integer(record.get("priority")),
+            attempt=integer(record.get("attempt")),
+            progress=Progress(**progress) if progress else None,
+            result=self._json("result"),
+            error=self._error(),
+            generation=self._generation(),
+            artifacts=[JobArtifact(**file) for file in files if file],
+            cancel_requested="cancel" in record,
+            created_at=_time(record.get("created")),
+            due_at=_time(record["due"]) if "due" in record else None,
+            started_at=_time(record["started"]) if "started" in record else None,
+            finished_at=_time(record.get("changed")) if state in FINAL else None,
+        )
+
+    def _waiting(self) -> str | None:
+        record = self.record
+        if record["state"] == "scheduled" and record.get("code") == "unavailable":
+            return "provider_unhealthy"
+        if record["state"] != "queued":
+            return None
+        return (
+            "slots_busy" if record["lane_slots"] else "no_compatible_worker" if record["queue_slots"] else "no_worker"
+        )
+
+    def _error(self) -> JobError | None:
+        record = self.record
+        if "code" not in record:
+            return None
+        cause, effects = record.get("cause", record["code"]), record.get("effects", "none")
+        fields: dict[str, Any] = {"message": _MESSAGES.get(cause, record["code"]), "next": self._advice(effects)}
+        return JobError(code=record["code"], cause=cause, effects=effects, **fields | (self._json("error") or {}))
+
+    def _advice(self, effects: str) -> str:
+        state, job = self.record["state"], self.record["id"]
+        if "unverified" in self.record:
+            return f"Find out what changed, then `jobseal resolve {job} failed` and submit the call afresh."
+        if state == "needs_review":
+            return f"Find out whether it took effect, then `jobseal resolve {job}` as succeeded, failed or rerun."
+        if state not in FINAL:
+            return "Nothing: it is being tried again."
+        if effects == "none":
+            return f"To run it again: `jobseal retry {job}`."
+        return f"Check what it changed. To run it again: `jobseal retry {job} --confirm`."
+
+    def _generation(self) -> Generation | None:
+        record = self.record
+        if record.get("kind") != "generation":
+            return None
+        return Generation(phase=record.get("phase"), submit_token=record.get("submit_token", ""), ref=self._json("ref"))
+
+    def _json(self, name: str) -> Any:
+        try:
+            return json.loads(self.data.get(name, "null"))
+        except (ValueError, RecursionError):
+            return None
+
+
+def event(number: int, text: str) -> Event:
+    kind, at, attempt, data = json.loads(text)
+    return Event(id=str(number), type=kind, at=_time(at), attempt=attempt, data=data)
+
+
+def integer(value: Any) -> int:
+    try:
+        return int(value)
+    except (TypeError, ValueError):
+        return 0
+
+
+def _time(milliseconds: Any) -> datetime:
+    return datetime.fromtimestamp(integer(milliseconds) / 1000, UTC)

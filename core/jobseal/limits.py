@@ -1,0 +1,33 @@
+"""Every fixed size and range, in one place. The ones that a deployment may change are in `settings`."""
+
+KB = 1024
+MB = 1024 * KB
+DAY = 86_400
+
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"  # apps, tools, versions, queues, tenants and keys
+
+JSON_DEPTH = 64
+IDEMPOTENCY_KEY_CHARS = 255
+PRIORITY = 100  # from minus this to plus this
+DELAY_SECONDS = 3650 * DAY
+TIMEOUT_SECONDS = 90 * DAY
+RETRIES = 1000
+CRASHES = 3  # a repeatable job fails at this many
+
+INLINE_RESULT_BYTES = 256 * KB  # a larger result becomes an artifact
+CHECKPOINT_BYTES = 1 * MB
+REFERENCE_BYTES = 64 * KB
+MESSAGE_CHARS = 4000
+TRACEBACK_CHARS = 8000
+DETAILS_BYTES = 16 * KB
+ARTIFACT_NAME_CHARS = 200
+ARTIFACTS_PER_JOB = 1000
+NOTES_PER_JOB = 1000  # events of each type: log, progress and artifact
+EVENTS_PER_JOB = 5000  # beyond this the oldest go
+
+PAGE_ITEMS = 500
+FAILURES_COUNTED = 20_000  # of each state, in one request
+WAIT_SECONDS = 60
+
+RESOURCE_SETUP_SECONDS = 1800
+ROLE_FAILURES = 8  # how often in a row `find` or `cancel` may fail; `accept` gets at least as many

@@ -1,0 +1,99 @@
+"""One attempt at a tool: restore, run, and say how it ended."""
+
+import asyncio
+import inspect
+from typing import Any
+
+from jobseal.errors import JobsealError
+from jobseal.ledger.attempts import Claim, Outcome
+from jobseal.running import hooks, outcomes, results
+from jobseal.running.abort import Abort
+from jobseal.running.context import Context, Notes
+from jobseal.running.outcomes import failure
+from jobseal.running.runtime import Runtime, own_tasks
+from jobseal.signals import Aborted, AbortReason, Effects
+from jobseal.snapshots.restore import Restored, Unverified, restore
+from jobseal.tools.spec import Spec
+
+
+def run_attempt(runtime: Runtime, claim: Claim, abort: Abort, notes: Notes) -> Outcome:
+    try:
+        call = restore(runtime.deployment, claim.record, claim.call)
+    except Unverified as error:
+        return failure("unverified", error.code, str(error))
+    if abort.reason or "cancel" in claim.record:
+        return Outcome("unstarted")
+    ctx = Context(runtime, claim, abort, notes)
+    try:
+        value = _run_async(runtime, ctx, call) if call.spec.is_async else _run_sync(runtime, ctx, call)
+    except BaseException as error:
+        return _outcome_of(error, call.spec, claim, abort)
+    try:
+        return results.store(ctx, call.spec, value)
+    except JobsealError as error:
+        effects = _effects(call.spec, "applied")
+        return failure("failed", error.code, error.message, effects=effects, details=error.details)
+
+
+def aborted(reason: AbortReason, effects: Effects, timeout: float, how: str = "", delay: float = 0) -> Outcome:
+    """The outcome of an attempt that was told to stop. `how` says so if it had to be killed."""
+    if reason == "timeout":
+        return failure("timeout", "timeout", f"The attempt ran past its timeout of {timeout:g} s{how}.", delay=delay)
+    if reason == "shutdown":
+        return failure("shutdown", "shutdown", f"The attempt was stopped by its worker's shutdown{how}.")
+    return failure("cancelled", "cancelled", f"The job was cancelled while it ran{how}.", effects=effects)
+
+
+def _run_sync(runtime: Runtime, ctx: Context, call: Restored) -> Any:
+    if not runtime.hooks:
+        return _interruptible(runtime, ctx, call)
+    with hooks.around(runtime.hooks, ctx, runtime.wait):
+        return _interruptible(runtime, ctx, call)
+
+
+def _interruptible(runtime: Runtime, ctx: Context, call: Restored) -> Any:
+    abort = ctx._abort
+    abort.patient = takes_context = call.spec.signature.takes_context
+    try:
+        abort.interruptible = True
+        value = call.spec.target(*[ctx] * takes_context, **call.arguments)
+    finally:
+        abort.interruptible = False
+    # An async tool behind a sync decorator looks sync until it is called.
+    return runtime.wait(_cancellable(abort, value)) if inspect.iscoroutine(value) else value
+
+
+def _run_async(runtime: Runtime, ctx: Context, call: Restored) -> Any:
+    async def run() -> Any:
+        async with hooks.aaround(runtime.hooks, ctx):
+            return await call.spec.target(*[ctx] * call.spec.signature.takes_context, **call.arguments)
+
+    return runtime.wait(_cancellable(ctx._abort, run()))
+
+
+async def _cancellable(abort: Abort, coroutine: Any) -> Any:
+    async with own_tasks():
+        task = asyncio.ensure_future(coroutine)
+        abort.on_trip = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
+        try:
+            if abort.reason:
+                task.cancel()
+            return await task
+        finally:
+            abort.on_trip = None
+
+
+def _outcome_of(error: BaseException, spec: Spec, claim: Claim, abort: Abort) -> Outcome:
+    if outcome := outcomes.chosen(error, spec, claim):
+        return outcome
+    effects, delay = _effects(spec, "possible"), outcomes.pause(None, spec, claim.count("failures"))
+    # Whatever a tool raises once it was told to stop, the abort is the cause.
+    if reason := abort.reason or (error.reason if isinstance(error, Aborted) else None):
+        return aborted(reason, effects, claim.count("timeout") / 1000, delay=delay)
+    code = error.code if isinstance(error, JobsealError) and error.code.startswith("artifact_") else "exception"
+    code = "out_of_memory" if isinstance(error, MemoryError) else code
+    return failure("error", code, outcomes.describe(error), effects=effects, delay=delay, error=error)
+
+
+def _effects(spec: Spec, if_it_has_any: Effects) -> Effects:
+    return "none" if spec.declared.effect == "read" else if_it_has_any

@@ -1,0 +1,186 @@
+"""What a running tool can ask of jobseal."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
+
+from jobseal import canonical, limits, scrub
+from jobseal.artifacts.artifact import Artifact
+from jobseal.artifacts.source import AsyncSource, Source
+from jobseal.running import results
+from jobseal.signals import AbortReason, ToolError
+
+if TYPE_CHECKING:
+    from jobseal.artifacts.store import Store
+    from jobseal.ledger.attempts import Claim, NoteType
+    from jobseal.running.abort import Abort
+    from jobseal.running.runtime import Runtime
+
+T = TypeVar("T")
+
+
+class Notes(Protocol):
+    """Where an attempt's reports go."""
+
+    def add(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> None:
+        """Record it soon, and before the attempt's outcome. Never blocks."""
+
+    def checkpoint(self, claim: Claim, data: str) -> None:
+        """Record it before returning."""
+
+
+class SecretMissing(ToolError):
+    next = "Set it in the worker's environment or JOBSEAL_SECRETS_DIR, then retry the job."
+
+
+class Context:
+    """The first parameter of a tool that wants one, and of every role and hook."""
+
+    def __init__(self, runtime: Runtime, claim: Claim, abort: Abort, notes: Notes) -> None:
+        self.job_id: str = claim.id
+        self.tool: str = claim.record["tool"]
+        self.tenant: str = claim.record["tenant"]
+        self.attempt: int = claim.count("attempt")
+        self.role: str | None = None
+        """For a generation, the role being called."""
+        self._runtime = runtime
+        self._claim = claim
+        self._abort = abort
+        self._notes = notes
+        self._files: dict[str, Artifact] = {}
+
+    @property
+    def submit_token(self) -> str:
+        """A value fixed at admission. Send it to the provider, so that `find` can look a lost submit up."""
+        return str(self._claim.record.get("submit_token", self.job_id))
+
+    # Stopping
+
+    @property
+    def aborted(self) -> AbortReason | None:
+        """Why the attempt must stop, if it must: "cancelled", "timeout" or "shutdown"."""
+        return self._abort.notice()
+
+    @property
+    def time_left(self) -> float:
+        return max(0.0, self._abort.deadline - time.monotonic())
+
+    def check(self) -> None:
+        """Raise `Aborted` once the job is cancelled, out of time, or its worker must stop."""
+        self._abort.check()
+
+    def sleep(self, seconds: float) -> None:
+        """`time.sleep` that raises as `check` does. In async code use `asyncio.sleep`."""
+        end = time.monotonic() + seconds
+        self.check()
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, 0.02))
+            self.check()
+
+    # Reporting
+
+    def progress(self, fraction: float | None = None, message: str | None = None) -> None:
+        """Report how far the job is, from 0 to 1. Call it as often as you like; the latest is kept."""
+        known = None if fraction is None or math.isnan(fraction) else round(min(1.0, max(0.0, float(fraction))), 4)
+        text = None if message is None else scrub.message(str(message), 500)
+        self._note("progress", canonical.plain({"fraction": known, "message": text}))
+
+    def log(self, message: str, /, level: Literal["debug", "info", "warning", "error"] = "info", **fields: Any) -> None:
+        """Add a line to the job's events."""
+        line = {"level": str(level), "message": scrub.message(str(message), limits.MESSAGE_CHARS)}
+        extra = {name: _loggable(value) for name, value in list(fields.items())[:32]}
+        self._note("log", canonical.plain(line | {"fields": extra} if extra else line))
+
+    def checkpoint(self, value: Any) -> None:
+        """Store any JSON for a later attempt to find in `restored`."""
+        text = results.write(results.jsonable(value))
+        if len(text) > limits.CHECKPOINT_BYTES:
+            raise ValueError(f"A checkpoint may have {limits.CHECKPOINT_BYTES:,} bytes. Put more in `ctx.save`.")
+        with self._abort.shielded():
+            self._notes.checkpoint(self._claim, text)
+
+    @cached_property
+    def restored(self) -> Any:
+        """The last checkpoint of an earlier attempt, or None."""
+        return json.loads(self._claim.checkpoint or "null")
+
+    # Files
+
+    def save(self, source: Source, *, name: str | None = None, media_type: str | None = None) -> Artifact:
+        """Store a file (a path, bytes, an open file or chunks) as an artifact of this job."""
+        return self._attach(self._store.put(source, name, media_type))
+
+    async def asave(self, source: AsyncSource, *, name: str | None = None, media_type: str | None = None) -> Artifact:
+        """`save` that keeps the event loop free, and also takes an async stream such as `aiter_bytes()`."""
+        return self._attach(await self._store.aput(source, name, media_type))
+
+    def artifact(self, reference: Any) -> Artifact:
+        """Open an artifact that was kept as JSON, as in a checkpoint."""
+        return self._store.bind(Artifact.model_validate(reference))
+
+    # Surroundings
+
+    def secret(self, name: str) -> str:
+        """A credential: the file `name` in JOBSEAL_SECRETS_DIR, or else the environment variable.
+
+        It is read now, and masked from here on in this process's logs, errors, events and results.
+        """
+        folder = self._runtime.deployment.settings.secrets_dir
+        if folder and Path(name).name == name and (folder / name).is_file():
+            value = (folder / name).read_text(encoding="utf-8-sig").strip()
+        else:
+            value = os.environ.get(name, "")
+        if not value:
+            raise SecretMissing(f"The secret `{name}` is not set.", effects=self._effects_so_far)
+        scrub.remember(value)
+        return value
+
+    @overload
+    def resource(self, function: Callable[[], AsyncIterator[T]]) -> Awaitable[T]: ...
+    @overload
+    def resource(self, function: Callable[[], Iterator[T]]) -> T: ...
+    def resource(self, function: Callable[[], Any]) -> Any:
+        """This process's instance of a resource; `await` an async one. Making it does not use up the timeout."""
+        return self._runtime.resource(function, self._abort)
+
+    @property
+    def _effects_so_far(self) -> str:
+        return "none" if self._claim.record["effect"] == "read" else "possible"
+
+    @cached_property
+    def _store(self) -> Store:
+        return self._runtime.deployment.store(self.tenant)
+
+    def _attach(self, artifact: Artifact) -> Artifact:
+        """List a file on the job. A second file of the same name gets a number, as a browser's download does."""
+        if len(self._files) >= limits.ARTIFACTS_PER_JOB and artifact.name != results.LARGE_RESULT:
+            raise ValueError(f"A job may have {limits.ARTIFACTS_PER_JOB} artifacts. Pack more into an archive.")
+        name, count = Path(artifact.name), 1
+        while self._files.setdefault(artifact.name, artifact).sha256 != artifact.sha256:
+            count += 1
+            stem = name.stem[: limits.ARTIFACT_NAME_CHARS - 30]
+            artifact = artifact.model_copy(update={"name": f"{stem}-{count}{name.suffix[:20]}"})
+        self._note("artifact", results.listing(artifact, self.attempt), artifact.name)
+        return artifact
+
+    def _list(self, artifact: Artifact) -> None:
+        if self._files.get(artifact.name) != artifact and len(self._files) < limits.ARTIFACTS_PER_JOB:
+            self._store.require(artifact)
+            self._attach(artifact)
+
+    def _note(self, type: NoteType, data: str, name: str | None = None) -> None:
+        with self._abort.shielded():
+            self._notes.add(self._claim, type, data, name)
+
+
+def _loggable(value: Any) -> Any:
+    if value is None or isinstance(value, bool | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return scrub.message(str(value), 500)

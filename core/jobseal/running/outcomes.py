@@ -1,0 +1,114 @@
+"""From an exception to an outcome."""
+
+from __future__ import annotations
+
+import math
+import random
+import re
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from jobseal import canonical, limits, scrub
+from jobseal.ledger.attempts import Claim, Outcome, OutcomeKind
+from jobseal.running import results
+from jobseal.signals import Effects, Retry, ToolError, Unavailable
+from jobseal.tools.codec import problems
+from jobseal.tools.signature import details_model
+
+if TYPE_CHECKING:
+    from jobseal.tools.spec import Spec
+
+LONGEST_BACKOFF = 600
+_OWN_CODE = str(Path(__file__).parent)
+
+
+def failure(
+    kind: OutcomeKind,
+    code: str,
+    message: str,
+    *,
+    effects: Effects | None = None,
+    delay: float = 0,
+    error: BaseException | None = None,
+    **extra: Any,
+) -> Outcome:
+    """`extra` may hold `next` and `details`. With `error`, its traceback is kept and sets the cause."""
+    body = {"message": scrub.message(message, limits.MESSAGE_CHARS), **extra}
+    # Messages carry ids and numbers that differ from job to job; the place in the code does not.
+    origin = re.sub(r"\S*\d\S*|'[^']*'|\"[^\"]*\"|`[^`]*`", "#", body["message"])
+    if error is not None:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_OWN_CODE)]
+        origin = " ".join([type(error).__qualname__, *(f"{Path(f.filename).name}:{f.name}:{f.line}" for f in frames)])
+        body["traceback"] = _traceback(error)
+    return Outcome(
+        kind,
+        code=code,
+        cause=canonical.digest(f"{code} {origin}")[:12],
+        message=body["message"][:500],
+        error=canonical.plain(body),
+        effects=effects,
+        delay=milliseconds(delay),
+    )
+
+
+def chosen(error: BaseException, spec: Spec, claim: Claim) -> Outcome | None:
+    """The outcome that the tool asked for, if this is one of jobseal's own exceptions."""
+    if isinstance(error, Retry):
+        return failure("retry", "retries_exhausted", str(error), delay=pause(error, spec, claim.count("failures")))
+    if isinstance(error, Unavailable):
+        return failure("unavailable", "unavailable", str(error), delay=pause(error, spec, claim.count("attempt") - 1))
+    return declared(error) if isinstance(error, ToolError) else None
+
+
+def declared(error: ToolError) -> Outcome:
+    effects = error.effects if error.effects in ("none", "applied") else "possible"
+    advice = scrub.message(str(error.next), limits.MESSAGE_CHARS)
+    code = scrub.message(str(error.code), 64) or ToolError.code
+    return failure("failed", code, str(error), effects=effects, next=advice, details=_details(error))
+
+
+def pause(error: BaseException | None, spec: Spec, times_before: int, longest: float = LONGEST_BACKOFF) -> float:
+    """Seconds until the next try: what the tool asked for, or else a doubling back-off with jitter."""
+    asked = error.after if isinstance(error, Retry) else error.retry_after if isinstance(error, Unavailable) else None
+    if isinstance(asked, int | float):
+        return asked
+    base = spec.declared.backoff
+    return float(min(base * 2 ** min(times_before, 30), max(base, longest)) * random.uniform(0.5, 1))
+
+
+def describe(error: BaseException) -> str:
+    """Like the last line of a traceback, which copes with an exception whose `__str__` fails."""
+    summary = traceback.TracebackException(type(error), error, None, compact=True)
+    return f"{type(error).__name__}: {summary}".removesuffix(": ")
+
+
+def milliseconds(seconds: float) -> int:
+    return 0 if math.isnan(seconds) else round(max(0, min(seconds, limits.DELAY_SECONDS)) * 1000)
+
+
+def _details(error: ToolError) -> Any:
+    given = {name: value for name, value in vars(error).items() if name not in ToolError.__annotations__}
+    try:
+        details = scrub.data(results.jsonable(details_model(type(error)).model_validate(given)))
+        if len(results.write(details)) > limits.DETAILS_BYTES:
+            raise ValueError(f"they are over {limits.DETAILS_BYTES:,} bytes")
+    except ValidationError as invalid:
+        return {"details_omitted": "; ".join(f"{field}: {why}" for field, why in problems(invalid))}
+    except Exception as other:
+        return {"details_omitted": scrub.message(str(other), 500)}
+    return details
+
+
+def _traceback(error: BaseException) -> str:
+    entry = error.__traceback__
+    while entry and entry.tb_next and _is_plumbing(entry.tb_frame.f_code.co_filename):
+        entry = entry.tb_next
+    text = scrub.text("".join(traceback.format_exception(type(error), error, entry)))
+    return scrub.message(text[-limits.TRACEBACK_CHARS :], limits.TRACEBACK_CHARS)
+
+
+def _is_plumbing(filename: str) -> bool:
+    return filename.startswith(_OWN_CODE) or Path(filename).parent.name == "asyncio"

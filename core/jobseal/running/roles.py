@@ -1,0 +1,85 @@
+"""Calling one role of a generation within its timeout, without holding up the others on the loop."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from jobseal.running import hooks
+from jobseal.running.context import Context
+from jobseal.running.runtime import Runtime, own_tasks
+from jobseal.tools.spec import Role, Spec
+
+
+class RoleTimeout(Exception):
+    """The role did not return in time. A thread cannot be killed, so `straggler` may still bring its answer."""
+
+    def __init__(self, role: Role, seconds: float, straggler: asyncio.Future[Any]) -> None:
+        super().__init__(f"`{role}` did not return within {seconds:g} s")
+        self.straggler = straggler
+
+
+class RoleExit(Exception):
+    """Stands in for what would otherwise end the event loop or pass for its own cancellation."""
+
+
+async def call_role(runtime: Runtime, ctx: Context, spec: Spec, role: Role, /, *args: Any, **kwargs: Any) -> Any:
+    abort, seconds = ctx._abort, spec.role_timeout(role)
+    ctx.role = role
+    abort.allow(seconds)
+    is_async = inspect.iscoroutinefunction(getattr(spec.target, role))
+
+    def start() -> Any:
+        # A fresh instance each time: the next role may run in another process, so `self` must carry nothing.
+        with_context = role != "submit" or spec.signature.takes_context
+        return getattr(spec.target(), role)(*[ctx] * with_context, *args, **kwargs)
+
+    running = asyncio.ensure_future(_on_loop(runtime, ctx, start) if is_async else _in_thread(runtime, ctx, start))
+    running.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be left to look
+    try:
+        # The deadline is read anew each time round, since making a resource moves it.
+        while not running.done() and (left := abort.deadline - time.monotonic()) > 0:
+            await asyncio.wait([running], timeout=min(left, 1))
+    finally:
+        if not running.done():
+            abort.trip("timeout" if time.monotonic() >= abort.deadline else "shutdown")
+            if is_async:
+                running.cancel()
+    if not running.done():
+        raise RoleTimeout(role, seconds, running)
+    return running.result()
+
+
+async def _on_loop(runtime: Runtime, ctx: Context, start: Callable[[], Any]) -> Any:
+    try:
+        async with own_tasks(), hooks.aaround(runtime.hooks, ctx):
+            return await start()
+    except Exception:
+        raise
+    except BaseException as error:
+        raise RoleExit(repr(error)) from error
+
+
+async def _in_thread(runtime: Runtime, ctx: Context, start: Callable[[], Any]) -> Any:
+    """A thread for each call: in a pool, a few roles that hang would keep all the others waiting."""
+    answer: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            with hooks.around(runtime.hooks, ctx, runtime.wait):
+                value = start()
+                value = runtime.wait(value) if inspect.iscoroutine(value) else value
+        except BaseException as error:
+            usable = isinstance(error, Exception) and not isinstance(error, StopIteration)
+            answer.set_exception(error if usable else RoleExit(repr(error)))
+        else:
+            answer.set_result(value)
+
+    answer.set_running_or_notify_cancel()
+    name = f"jobseal-{ctx.role}-{ctx.job_id[:8]}"
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), name=name, daemon=True).start()
+    return await asyncio.wrap_future(answer)

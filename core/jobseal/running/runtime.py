@@ -1,0 +1,117 @@
+"""What the jobs of one process share: its event loop, its resources and the app's hooks."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from jobseal import limits
+from jobseal.running.abort import Abort
+
+if TYPE_CHECKING:
+    from jobseal.app import App
+
+T = TypeVar("T")
+log = logging.getLogger("jobseal")
+
+# Tasks inherit it, which tells the ones that a job started from the ones that a resource did.
+_owner: ContextVar[set[asyncio.Task[Any]] | None] = ContextVar("jobseal_task_owner", default=None)
+
+
+class Runtime:
+    """`during_setup` is entered while a resource is being made."""
+
+    def __init__(self, app: App, during_setup: Callable[[], AbstractContextManager[Any]] = nullcontext) -> None:
+        self.deployment = app._deployment
+        self.hooks = app._hooks
+        self._registered = app._resources
+        self._during_setup = during_setup
+        self._resources: dict[Callable[..., Any], Any] = {}
+        self._locks: defaultdict[Callable[..., Any], threading.Lock] = defaultdict(threading.Lock)
+        self._async_locks: defaultdict[Callable[..., Any], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._teardown = AsyncExitStack()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+            self._loop.set_task_factory(_owned_task)
+        return self._loop
+
+    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine on the process's loop, from sync code in any thread."""
+        if self.loop.is_running():
+            return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
+        return self.loop.run_until_complete(coroutine)
+
+    def resource(self, function: Callable[..., Any], abort: Abort) -> Any:
+        if function not in self._registered:
+            raise LookupError(f"`{function.__name__}` is not a resource of this app. Put `@app.resource` on it.")
+        if inspect.isasyncgenfunction(function):
+            return self._async_resource(function, abort)
+        if function not in self._resources:
+            with self._setting_up(abort), self._locks[function]:
+                if function not in self._resources:
+                    self._resources[function] = self._teardown.enter_context(contextmanager(function)())
+        return self._resources[function]
+
+    async def _async_resource(self, function: Callable[..., Any], abort: Abort) -> Any:
+        if function not in self._resources:
+            with self._setting_up(abort):
+                async with self._async_locks[function]:
+                    if function not in self._resources:
+                        manager = asynccontextmanager(function)()
+                        self._resources[function] = await self._teardown.enter_async_context(manager)
+        return self._resources[function]
+
+    @contextmanager
+    def _setting_up(self, abort: Abort) -> Iterator[None]:
+        reset = _owner.set(None)
+        try:
+            with abort.clock_stopped(limits.RESOURCE_SETUP_SECONDS), self._during_setup():
+                yield
+        finally:
+            _owner.reset(reset)
+
+    def close(self) -> None:
+        """Tear the resources down, newest first."""
+        try:
+            if self._resources:
+                self.wait(self._teardown.aclose())
+        except Exception:
+            log.exception("A resource failed to close")
+        self._resources.clear()
+        if self._loop is not None:
+            self._loop.close()
+            self._loop = None
+
+
+@asynccontextmanager
+async def own_tasks() -> Any:
+    """End the tasks that the code inside leaves running, so that nothing acts after the job's final state."""
+    tasks: set[asyncio.Task[Any]] = set()
+    reset = _owner.set(tasks)
+    try:
+        yield
+    finally:
+        _owner.reset(reset)
+        while tasks:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=0.1)
+
+
+def _owned_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> asyncio.Task[Any]:
+    task = asyncio.Task(coroutine, loop=loop, **options)
+    if (tasks := _owner.get()) is not None:
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
+    return task

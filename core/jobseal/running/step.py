@@ -1,0 +1,199 @@
+"""One step of a generation: call the role that its phase needs, and say what comes next."""
+
+import asyncio
+import json
+from typing import Any, Protocol, TypeGuard
+
+from jobseal import canonical, limits
+from jobseal.errors import JobsealError
+from jobseal.ledger.attempts import Claim, Outcome
+from jobseal.running import outcomes, results
+from jobseal.running.abort import Abort
+from jobseal.running.context import Context, Notes, SecretMissing
+from jobseal.running.outcomes import describe, failure, milliseconds
+from jobseal.running.roles import RoleTimeout, call_role
+from jobseal.running.runtime import Runtime
+from jobseal.signals import Failed, Pending, Ready, ToolError
+from jobseal.snapshots.restore import Restored, Unverified, restore
+from jobseal.tools.spec import Role
+
+LONGEST_PAUSE = 60  # between tries of a role that fails
+
+
+class Desk(Notes, Protocol):
+    """What a step needs from the ledger before it ends."""
+
+    async def intend(self, claim: Claim) -> bool:
+        """Record, durably, that the submit is about to be sent. False means that it must not be."""
+
+    def straggling(self, claim: Claim, outcome: "asyncio.Future[Outcome | None]") -> None:
+        """A role outlived its timeout. If it yet brings an outcome, record that."""
+
+
+async def run_step(runtime: Runtime, claim: Claim, desk: Desk) -> Outcome:
+    try:
+        # The identity says whom a submit would reach. Once it was sent, the work is paid for and must be fetched.
+        unsent = claim.record.get("phase") == "submitting" and "intent" not in claim.record
+        call = restore(runtime.deployment, claim.record, claim.call, check_identity=unsent)
+    except Unverified as error:
+        return failure("unverified", error.code, str(error))
+    step = _Step(runtime, claim, desk, call)
+    match claim.record.get("phase"):
+        case "submitting":
+            return await (step.submit() if unsent else step.find("The poller stopped during the submit"))
+        case "polling":
+            return await step.poll()
+        case "accepting":
+            return await step.accept()
+        case "cancelling":
+            return await step.cancel()
+    return failure("unverified", "bad_record", "The job's phase was changed by hand.")
+
+
+class _Step:
+    def __init__(self, runtime: Runtime, claim: Claim, desk: Desk, call: Restored) -> None:
+        self.runtime = runtime
+        self.claim = claim
+        self.desk = desk
+        self.spec = call.spec
+        self.arguments = call.arguments
+        self.ctx = Context(runtime, claim, Abort(), desk)
+        self.cancel_requested = "cancel" in claim.record
+        self.time_left = (claim.count("deadline") - claim.count("now")) / 1000
+        self.failed_enough = claim.count("tries") + 1 >= limits.ROLE_FAILURES
+
+    async def submit(self) -> Outcome:
+        if not await self.desk.intend(self.claim):
+            return failure("cancelled", "cancelled", "The job was cancelled before it was sent.")
+        try:
+            return self._submitted(await self._call("submit", **self.arguments))
+        except Exception as error:
+            return outcomes.chosen(error, self.spec, self.claim) or await self.find(_failed("submit", error), error)
+
+    async def find(self, why: str, error: BaseException | None = None) -> Outcome:
+        """The submit may or may not have arrived. It is never sent again to find out."""
+        found = "it has no `find` role"
+        if self._has("find"):
+            try:
+                ref = await self._call("find")
+                if ref is not None:
+                    return self._submitted(ref)
+                found = "`find` found nothing, which proves nothing"
+            except Exception as failed:
+                if not self.failed_enough:
+                    return self._again("find", failed)
+                found = _failed("find", failed)
+        message = f"{why}. The provider may have the job and may charge for it: {found}."
+        advice = (
+            f"Look for submit token {self.ctx.submit_token} at the provider. Then `jobseal resolve {self.claim.id}` "
+            "with `attach --ref REF` if it is there, or `rerun` or `failed` if it is not."
+        )
+        return failure("unknown", "submit_unknown", message, effects="possible", error=error, next=advice)
+
+    async def poll(self) -> Outcome:
+        """A job that is cancelled or out of time is polled once more, because a completed result wins."""
+        stopping = "cancelled" if self.cancel_requested else "timeout" if self.time_left <= 0 else None
+        try:
+            answer = await self._call("poll", self._ref)
+            if isinstance(answer, Ready):
+                return Outcome("ready", value=await self._pack(answer.output))
+            if isinstance(answer, Failed):
+                return failure("failed", "provider_failed", str(answer.message), effects="possible")
+            if not isinstance(answer, Pending):
+                raise TypeError(f"`poll` must return Pending, Ready or Failed, not {type(answer).__name__}")
+            if answer.progress is not None or answer.message is not None:
+                self.ctx.progress(answer.progress, answer.message)
+            wait = self.spec.declared.poll_every if answer.after is None else answer.after
+            outcome = Outcome("pending", delay=milliseconds(min(wait, self.time_left)))
+        except Exception as error:
+            if _gives_up(error):
+                return outcomes.declared(error)
+            outcome = self._again("poll", error)
+        return Outcome("abandon", code=stopping) if stopping else outcome
+
+    async def accept(self) -> Outcome:
+        try:
+            value = await self._call("accept", self._ref, await self._unpack())
+            return await asyncio.to_thread(results.store, self.ctx, self.spec, value)
+        except Exception as error:
+            if _gives_up(error):
+                return outcomes.declared(error)
+            hopeless = isinstance(error, JobsealError) and error.code == "invalid_result"
+            if not hopeless and not (self.failed_enough and (self.time_left <= 0 or self.cancel_requested)):
+                return self._again("accept", error)
+            advice = f"Mend the cause, then `jobseal resolve {self.claim.id} attach` fetches it again at no charge."
+            message = f"The provider finished, but {_failed('accept', error)}."
+            return failure("unknown", "accept_failed", message, effects="applied", error=error, next=advice)
+
+    async def cancel(self) -> Outcome:
+        timed_out = self.claim.record.get("stopping") == "timeout"
+        why = f"The provider did not finish within {self.claim.count('timeout') / 1000:g} s"
+        why = why if timed_out else "The job was cancelled"
+        if not self._has("cancel"):
+            message = f"{why}. It has no `cancel` role, so the provider may go on and charge for it."
+            return failure("unknown", "timeout", message) if timed_out else failure("cancelled", "cancelled", message)
+        try:
+            await self._call("cancel", self._ref)
+        except Exception as error:
+            if not self.failed_enough:
+                return self._again("cancel", error)
+            return failure("unknown", "cancel_failed", f"{why}, but {_failed('cancel', error)}.", error=error)
+        message = f"{why}, and the provider was told to stop."
+        return failure("failed", "timeout", message) if timed_out else failure("cancelled", "cancelled", message)
+
+    async def _call(self, role: Role, /, *args: Any, **kwargs: Any) -> Any:
+        # Each call has its own context, so that one which outlives its timeout stays aborted.
+        self.ctx = Context(self.runtime, self.claim, Abort(), self.desk)
+        try:
+            return await call_role(self.runtime, self.ctx, self.spec, role, *args, **kwargs)
+        except RoleTimeout as timeout:
+            self.desk.straggling(self.claim, asyncio.ensure_future(self._late(role, timeout.straggler)))
+            raise
+
+    async def _late(self, role: Role, straggler: "asyncio.Future[Any]") -> Outcome | None:
+        await asyncio.wait([straggler])
+        if role != "submit" or straggler.cancelled() or straggler.exception():
+            return None
+        return self._submitted(straggler.result())
+
+    def _has(self, role: Role) -> bool:
+        return callable(getattr(self.spec.target, role, None))
+
+    @property
+    def _ref(self) -> Any:
+        return json.loads(self.claim.ref or "null")
+
+    def _submitted(self, ref: Any) -> Outcome:
+        text = results.write(results.jsonable(ref))
+        if ref is None or len(text) > limits.REFERENCE_BYTES:
+            raise ValueError(f"it must return the provider's reference, of at most {limits.REFERENCE_BYTES:,} bytes")
+        return Outcome("submitted", value=text, delay=milliseconds(min(self.spec.declared.poll_every, self.time_left)))
+
+    def _again(self, role: Role, error: Exception) -> Outcome:
+        pause = outcomes.pause(error, self.spec, self.claim.count("tries"), longest=LONGEST_PAUSE)
+        delay = min(pause, self.time_left) if role == "poll" else pause
+        return failure("error", f"{role}_failed", f"{_failed(role, error)}. It will be called again.", delay=delay)
+
+    async def _pack(self, output: Any) -> str:
+        """A provider's output may hold whole files. Those wait for `accept` on disk, and not in Redis."""
+        text = results.write(results.jsonable(output))
+        if len(text) <= limits.INLINE_RESULT_BYTES:
+            return f'{{"inline":{text}}}'
+        return canonical.plain({"file": vars(await self.ctx._store.aput(text.encode(), "output.json"))})
+
+    async def _unpack(self) -> Any:
+        packed = json.loads(self.claim.output or "")
+        if "inline" in packed:
+            return packed["inline"]
+        return json.loads(await asyncio.to_thread(self.ctx.artifact(packed["file"]).read))
+
+
+def _gives_up(error: Exception) -> TypeGuard[ToolError]:
+    """A poller that lacks a credential is no reason to drop work that the provider is charging for."""
+    return isinstance(error, ToolError) and not isinstance(error, SecretMissing)
+
+
+def _failed(role: Role, error: BaseException) -> str:
+    if isinstance(error, RoleTimeout):
+        return str(error)
+    return f"`{role}` failed with {describe(error).rstrip('.')}"

@@ -1,0 +1,26 @@
+"""HMAC seals, made with the current secret and checked against the old ones too."""
+
+import hmac
+from collections.abc import Sequence
+from typing import Literal
+
+Purpose = Literal["snapshot", "job", "key"]
+
+
+class Sealer:
+    """A seal names its app and purpose, so that one cannot be passed off as another."""
+
+    def __init__(self, app: str, secret: str, old_secrets: Sequence[str] = ()) -> None:
+        self._app = app
+        self._keys = [key.encode() for key in (secret, *old_secrets)]
+
+    def seal(self, purpose: Purpose, text: str) -> str:
+        return self._sign(self._keys[0], purpose, text)
+
+    def verify(self, purpose: Purpose, text: str, seal: str) -> bool:
+        given = seal.encode(errors="replace")
+        return any(hmac.compare_digest(self._sign(key, purpose, text).encode(), given) for key in self._keys)
+
+    def _sign(self, key: bytes, purpose: Purpose, text: str) -> str:
+        message = f"{self._app}\n{purpose}\n{text}".encode(errors="surrogatepass")
+        return hmac.digest(key, message, "sha256").hex()

@@ -1,0 +1,82 @@
+"""What tools and jobseal say to each other: exceptions, and the answers of a generation's `poll`."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Effects = Literal["none", "possible", "applied"]
+AbortReason = Literal["cancelled", "timeout", "shutdown"]
+
+
+class ToolError(Exception):
+    """A failure that the tool chose. The job fails with this `code` and is not tried again.
+
+    Subclass it to declare one. The annotated attributes are its details:
+
+        class OverQuota(ToolError):
+            next = "Buy more credit."
+            remaining: int
+
+        raise OverQuota("The account has run dry.", remaining=0)
+
+    Set `effects` to "possible" or "applied" when the tool may have changed something first.
+    """
+
+    code: str = "tool_error"
+    next: str = "Correct what the message names and submit the job again."
+    effects: Effects = "none"
+
+    def __init_subclass__(cls) -> None:
+        if "code" not in vars(cls):
+            cls.code = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__).lower()
+
+    def __init__(self, message: str = "", **details: Any) -> None:
+        super().__init__(message or type(self).__doc__ or self.code)
+        vars(self).update(details)
+
+
+class Retry(Exception):
+    """It is safe to try again. Spends one of the tool's `retries`; without `after`, jobseal backs off."""
+
+    def __init__(self, message: str = "The tool asked to be tried again.", *, after: float | None = None) -> None:
+        super().__init__(message)
+        self.after = after
+
+
+class Unavailable(Exception):
+    """Nothing was done, because a provider is down or limiting. The job waits and spends no retry."""
+
+    def __init__(self, message: str = "A provider is unavailable.", *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Aborted(BaseException):
+    """The attempt must stop. Like `KeyboardInterrupt`, it passes through `except Exception`."""
+
+    def __init__(self, reason: AbortReason) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Pending:
+    """The provider is still working. `progress` runs from 0 to 1; `after` sets the time to the next poll."""
+
+    progress: float | None = None
+    message: str | None = None
+    after: float | None = None
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The provider has finished. `output` is any JSON; it is stored, then handed to `accept`."""
+
+    output: Any = None
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The provider gave up."""
+
+    message: str = "The provider reported a failure."

@@ -1,0 +1,135 @@
+"""An order is a sealed call with all that admission needs. A snapshot is an order written as text."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from jobseal import canonical, limits
+from jobseal.errors import JobsealError, field_errors
+
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
+
+R = TypeVar("R")
+
+FORMAT = "js1"
+DEFAULT_TENANT = "default"
+CODE = "code"  # the principal of code that holds the secret
+
+# The fields of a job's record that its seal covers. The fingerprint stands for the call.
+SEALED = (
+    "id", "fingerprint", "tenant", "principal", "tool", "version", "kind", "effect", "repeatable",
+    "queue", "contract", "timeout", "retries", "submit_token",
+)  # fmt: skip
+
+
+def sealed_text(record: Mapping[str, object]) -> str:
+    return "\n".join([str(record.get(field, "")) for field in SEALED])
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a call is submitted. None of it changes what runs, except `dry_run`."""
+
+    idempotency_key: str | None = None
+    delay: float = 0
+    priority: int = 0
+    tenant: str = DEFAULT_TENANT
+    dry_run: bool = False
+    principal: str = CODE
+
+    def changed(self, **given: Any) -> Options:
+        new = replace(self, **{name: value for name, value in given.items() if value is not None})
+        key, wrong = new.idempotency_key, []
+        if key is not None and not (isinstance(key, str) and 0 < len(key) <= limits.IDEMPOTENCY_KEY_CHARS):
+            wrong.append(("idempotency_key", f"Must be text of 1 to {limits.IDEMPOTENCY_KEY_CHARS} characters"))
+        if not (isinstance(new.delay, int | float) and 0 <= new.delay <= limits.DELAY_SECONDS):
+            wrong.append(("delay", f"Must be from 0 to {limits.DELAY_SECONDS} seconds"))
+        if not (type(new.priority) is int and abs(new.priority) <= limits.PRIORITY):
+            wrong.append(("priority", f"Must be a whole number from -{limits.PRIORITY} to {limits.PRIORITY}"))
+        if not (isinstance(new.tenant, str) and re.fullmatch(limits.NAME_PATTERN, new.tenant)):
+            wrong.append(("tenant", "Must be up to 64 letters, digits, `_`, `.` or `-`"))
+        if wrong:
+            raise field_errors("invalid_request", "Bad options", wrong)
+        return new
+
+
+@dataclass
+class Order:
+    """Times are in milliseconds, as in the ledger."""
+
+    id: str
+    call: str  # canonical JSON
+    fingerprint: str
+    tenant: str
+    principal: str
+    tool: str
+    version: str
+    kind: str
+    effect: str
+    repeatable: int
+    queue: str
+    contract: str
+    parameters: str
+    timeout: int
+    retries: int
+    submit_token: str
+    delay: int
+    priority: int
+    key: str | None = None  # digest of the idempotency key
+    request: str | None = None  # digest of the request that the key stands for
+    expires: int | None = None
+
+    def snapshot(self, deployment: Deployment) -> Snapshot[Any]:
+        fields = vars(self) | {"expires": int((time.time() + deployment.settings.snapshot_ttl) * 1000)}
+        body = f"{FORMAT}.{base64.urlsafe_b64encode(canonical.dumps(fields).encode()).decode().rstrip('=')}"
+        return Snapshot(f"{body}.{deployment.sealer.seal('snapshot', body)}")
+
+    @classmethod
+    def open(cls, deployment: Deployment, snapshot: str) -> Order:
+        body, _, seal = str(snapshot).strip().rpartition(".")
+        if not body.startswith(f"{FORMAT}."):
+            raise JobsealError("snapshot_invalid", f"This is not a snapshot of format `{FORMAT}`.")
+        if not deployment.sealer.verify("snapshot", body, seal):
+            raise JobsealError(
+                "snapshot_invalid", "The snapshot was altered, or sealed by another app or with another secret."
+            )
+        return cls(**_fields(snapshot))
+
+
+class Snapshot(str, Generic[R]):
+    """A prepared call. It is plain ASCII text, so it fits in a database row or a message.
+
+    Anyone who holds it can read the input; nobody without the secret can change it.
+    """
+
+    __slots__ = ()
+
+    @staticmethod
+    def _looks_like(text: str) -> bool:
+        """Tells a snapshot from a tool's name, which is far shorter."""
+        return text.startswith(f"{FORMAT}.") and len(text) > 200
+
+    @property
+    def id(self) -> str:
+        """The id that its job will have."""
+        return str(_fields(self)["id"])
+
+    @property
+    def fingerprint(self) -> str:
+        return str(_fields(self)["fingerprint"])
+
+    @property
+    def input(self) -> dict[str, Any]:
+        """The input as JSON, with defaults filled in."""
+        return dict(json.loads(_fields(self)["call"])["input"])
+
+
+def _fields(snapshot: str) -> dict[str, Any]:
+    return dict(json.loads(base64.urlsafe_b64decode(snapshot.split(".")[1] + "==")))

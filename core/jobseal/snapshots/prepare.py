@@ -1,0 +1,139 @@
+"""From arguments to an order: validate, freeze, and prove that the frozen call restores to the same thing."""
+
+from __future__ import annotations
+
+import secrets
+import uuid
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ValidationError
+
+from jobseal import canonical, limits, scrub
+from jobseal.artifacts.artifact import Binding
+from jobseal.errors import JobsealError, field_errors
+from jobseal.snapshots.order import Options, Order
+from jobseal.snapshots.sameness import difference
+from jobseal.tools.codec import problems
+
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
+    from jobseal.tools.spec import Spec
+
+
+def prepare(
+    deployment: Deployment, spec: Spec, arguments: dict[str, Any], options: Options, *, as_json: bool = False
+) -> Order:
+    """`as_json` says that the arguments are JSON values, and not Python objects."""
+    if options.dry_run:
+        spec = spec.as_dry_run()
+    declared = spec.declared
+    given = _validate(spec, arguments, as_json)
+    binding = Binding(deployment.store(options.tenant))
+    frozen, restored = _round_trip(spec, given, binding, deployment.settings.max_input)
+    for artifact in binding.found:
+        binding.store.require(artifact)
+    call = _call(spec, frozen, _identity(spec, restored))
+    order = Order(
+        id=secrets.token_hex(16),
+        call=call,
+        fingerprint=canonical.digest(call),
+        tenant=options.tenant,
+        principal=options.principal,
+        tool=declared.name,
+        version=declared.version,
+        kind=declared.kind,
+        effect=declared.effect,
+        repeatable=int(spec.repeatable),
+        queue=declared.queue,
+        contract=spec.contract,
+        parameters=spec.parameters,
+        timeout=round(declared.timeout * 1000),
+        retries=declared.retries,
+        submit_token=str(uuid.uuid4()) if declared.kind == "generation" else "",
+        delay=round(options.delay * 1000),
+        priority=options.priority,
+    )
+    if options.idempotency_key is not None:
+        # Before defaults and without the version: a default_factory or a deploy must not make a repeat differ.
+        request = [declared.name, spec.signature.codec.dump(given, exclude_unset=True), options.dry_run]
+        set_key(order, options.idempotency_key, request)
+    return order
+
+
+def set_key(order: Order, key: str, request: object) -> None:
+    order.key = canonical.digest(key)[:32]
+    order.request = canonical.digest(canonical.dumps(request))[:32]
+
+
+def _validate(spec: Spec, arguments: dict[str, Any], as_json: bool) -> BaseModel:
+    codec = spec.signature.codec
+    try:
+        given: BaseModel = codec.read(canonical.plain(arguments)) if as_json else codec.validate(arguments)
+    except ValidationError as error:
+        raise spec.signature.refusal(spec.name, error) from None
+    except Exception as error:
+        raise _user_code_failed(spec, "A validator", error) from error
+    return given
+
+
+def _round_trip(spec: Spec, given: BaseModel, binding: Binding, limit: int) -> tuple[str, BaseModel]:
+    codec = spec.signature.codec
+    try:
+        data = codec.dump(given)
+        frozen = canonical.dumps(data)
+        size = len(frozen.encode())
+    except (ValueError, TypeError, RecursionError):
+        raise _not_sealable(spec, _unwritable(spec, given)) from None
+    if size > limit:
+        raise JobsealError("too_large", f"The input is {size:,} bytes as JSON. The limit is {limit:,}.")
+    if frozen.count("[") + frozen.count("{") > limits.JSON_DEPTH:
+        canonical.check_depth(data)
+    try:
+        restored: BaseModel = codec.restore(frozen, binding)
+    except ValidationError as error:
+        raise _not_sealable(spec, ((f, f"Its stored form is refused: {why}") for f, why in problems(error))) from None
+    except Exception as error:
+        raise _not_sealable(spec, iter([("", f"A validator fails on its own output: {error!r}")])) from error
+    if found := difference(given, restored):
+        raise _not_sealable(spec, iter([found]))
+    if codec.dump(restored) != data:  # the worker makes this check, so a job that would fail it is never admitted
+        raise _not_sealable(spec, iter([("", "It is written differently after it has been restored")]))
+    return frozen, restored
+
+
+def _unwritable(spec: Spec, given: BaseModel) -> Iterator[tuple[str, str]]:
+    for name, value in vars(given).items():
+        try:
+            canonical.dumps(spec.signature.codec.dump(given, only=name)).encode()
+        except UnicodeError:
+            yield name, "It holds text that is not valid Unicode"
+        except (ValueError, TypeError, RecursionError) as error:
+            yield name, f"This `{type(value).__name__}` cannot be written as JSON ({error})"
+
+
+def _identity(spec: Spec, arguments: BaseModel) -> str | None:
+    try:
+        return spec.identity(vars(arguments))
+    except Exception as error:
+        raise _user_code_failed(spec, "The execution identity", error) from error
+
+
+def _call(spec: Spec, frozen_input: str, identity: str | None) -> str:
+    """The canonical call. Its keys are written in sorted order, around the input that is canonical already."""
+    declared = spec.declared
+    dry_run = '"dry_run":true,' if spec.is_dry_run else ""
+    return (
+        f'{{{dry_run}"effect":"{declared.effect}","format":{canonical.FORMAT},'
+        f'"identity":{canonical.plain(identity)},"input":{frozen_input},"mode":"full",'
+        f'"tool":"{declared.name}","version":"{declared.version}"}}'
+    )
+
+
+def _not_sealable(spec: Spec, wrong: Iterator[tuple[str, str]]) -> JobsealError:
+    return field_errors("input_not_sealable", f"The input for `{spec.name}` would not survive being stored", wrong)
+
+
+def _user_code_failed(spec: Spec, what: str, error: Exception) -> JobsealError:
+    message = f"{what} of `{spec.name}` failed on this input: {type(error).__name__}: {error}."
+    return JobsealError("invalid_input", scrub.message(message, limits.MESSAGE_CHARS))

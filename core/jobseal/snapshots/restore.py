@@ -1,0 +1,84 @@
+"""From a stored job back to arguments. Nothing is repaired or filled in: it verifies, or it does not run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from jobseal import canonical
+from jobseal.artifacts.artifact import Binding
+from jobseal.snapshots.order import sealed_text
+from jobseal.tools.codec import problems
+
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
+    from jobseal.tools.spec import Spec
+
+
+class Unverified(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Restored:
+    spec: Spec
+    arguments: dict[str, Any]
+
+
+def verify(deployment: Deployment, record: Mapping[str, Any], call: str) -> dict[str, Any]:
+    """The stored call, if it is the one that was admitted under this id and these terms."""
+    if canonical.digest(call) != record.get("fingerprint"):
+        raise Unverified("fingerprint_mismatch", "The stored call was changed after it was admitted.")
+    if not deployment.sealer.verify("job", sealed_text(record), record.get("seal", "")):
+        raise Unverified("bad_seal", "The job was changed after admission, or was sealed with an unknown secret.")
+    return dict(json.loads(call))
+
+
+def restore(
+    deployment: Deployment, record: Mapping[str, Any], stored_call: str, *, check_identity: bool = True
+) -> Restored:
+    call = verify(deployment, record, stored_call)
+    spec = _compatible(deployment, record, call)
+    arguments = _arguments(spec, call["input"], Binding(deployment.store(record["tenant"])))
+    if check_identity:
+        _same_identity(spec, arguments, call["identity"])
+    return Restored(spec, arguments)
+
+
+def _same_identity(spec: Spec, arguments: dict[str, Any], accepted: str | None) -> None:
+    try:
+        identity = spec.identity(arguments)
+    except Exception as error:
+        raise Unverified("identity_changed", f"The execution identity cannot be derived: {error!r}.") from error
+    if identity != accepted:
+        raise Unverified("identity_changed", f"The job was accepted for `{accepted}` but would act on `{identity}`.")
+
+
+def _compatible(deployment: Deployment, record: Mapping[str, Any], call: dict[str, Any]) -> Spec:
+    """The contract covers the tool's name, version and effect as well as its parameters."""
+    spec = deployment.spec_for(call["tool"], call["version"], dry_run=bool(call.get("dry_run")))
+    if spec is None or call["format"] > canonical.FORMAT or not spec.accepts(record["contract"], call["input"]):
+        raise Unverified("contract_mismatch", f"This worker's `{call['tool']}` is not the one that was accepted.")
+    return spec
+
+
+def _arguments(spec: Spec, stored: dict[str, Any], binding: Binding) -> dict[str, Any]:
+    codec = spec.signature.codec
+    try:
+        model = codec.restore(canonical.plain(stored), binding)
+        again = codec.dump(model)
+    except ValidationError as error:
+        field, why = next(problems(error))
+        raise Unverified("input_changed", f"The accepted input no longer validates: `{field}`: {why}.") from None
+    except Exception as error:
+        raise Unverified("input_changed", f"A validator fails on the accepted input: {error!r}.") from error
+    for name, value in stored.items():
+        if again.get(name) != value:
+            raise Unverified("input_changed", f"A validator would now change the accepted `{name}`.")
+    return dict(vars(model))

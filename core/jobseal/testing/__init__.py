@@ -1,0 +1,6 @@
+"""Unit tests for tools, and for code that submits them, without Redis or Celery."""
+
+from jobseal.testing.capturing import Captured, capture
+from jobseal.testing.running import Execution, execute, run
+
+__all__ = ["Captured", "Execution", "capture", "execute", "run"]

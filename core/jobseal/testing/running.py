@@ -1,0 +1,183 @@
+"""Running a tool in the test's own process, through the executor that workers use."""
+
+import asyncio
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any, Generic, TypeVar
+
+from jobseal.app import App
+from jobseal.artifacts.artifact import Artifact
+from jobseal.deployment import Deployment
+from jobseal.errors import WITHOUT_RESULT
+from jobseal.jobs.records import Event, JobInfo
+from jobseal.ledger import views
+from jobseal.ledger.attempts import Claim, NoteType, Outcome
+from jobseal.running import results
+from jobseal.running.abort import Abort
+from jobseal.running.attempt import run_attempt
+from jobseal.running.runtime import Runtime
+from jobseal.running.step import run_step
+from jobseal.snapshots.order import Order, sealed_text
+from jobseal.snapshots.prepare import prepare
+from jobseal.testing.sandbox import Sandbox
+from jobseal.tools.tool import Tool
+
+R = TypeVar("R")
+
+_PHASES = {"submitted": "polling", "ready": "accepting", "abandon": "cancelling"}
+_LONGEST_WAIT = 0.05  # between a generation's steps, however slowly it polls in production
+
+
+@dataclass
+class Execution(Generic[R]):
+    """One finished run: its record, its progress, log and artifact events, and its last checkpoint."""
+
+    job: JobInfo
+    events: list[Event]
+    checkpoint: Any
+    _deployment: Deployment = field(repr=False)
+
+    def result(self) -> R:
+        """Raises `JobFailed` or `NeedsReview`, as a real job's handle would."""
+        if raised := WITHOUT_RESULT.get(self.job.state):
+            error = raised(self.job)
+            if self.job.error and self.job.error.traceback:
+                error.add_note(self.job.error.traceback)
+            raise error
+        return results.load(self._deployment, self.job)  # type: ignore[no-any-return]
+
+
+def run(tool: Tool[..., R], /, **input: Any) -> R:
+    """Seal, restore and run a tool or generation, and return its result. A `Path` will do for an `Artifact`."""
+    return execute(tool, input).result()
+
+
+def execute(tool: Tool[..., R], input: dict[str, Any], *, restored: Any = None) -> Execution[R]:
+    """Like `run`, but gives all that happened. `restored` stands for an earlier attempt's checkpoint.
+
+    It makes one attempt. The timeout reaches `ctx.check()` and `await`, but nothing is killed.
+    """
+    sandbox, spec = Sandbox(tool.app), tool._spec
+    store, fields = sandbox.store(tool._options.tenant), spec.signature.model.model_fields
+    arguments = dict(input)
+    for name, value in input.items():
+        if isinstance(value, PurePath) and name in fields and fields[name].annotation in (Artifact, Artifact | None):
+            arguments[name] = store.put(value)
+    return Trial(tool.app, sandbox, prepare(sandbox, spec, arguments, tool._options), restored).run()
+
+
+class Trial:
+    """Stands in for the ledger during one run, keeping the job's record in the same form."""
+
+    def __init__(self, app: App, deployment: Deployment, order: Order, restored: Any = None) -> None:
+        self._app = app
+        self._deployment = deployment
+        self._events: list[Event] = []
+        self._data = {"call": order.call, "checkpoint": results.write(results.jsonable(restored))}
+        self._record: dict[str, Any] = {
+            name: str(value) for name, value in vars(order).items() if value not in (None, "")
+        }
+        seal = deployment.sealer.seal("job", sealed_text(self._record))
+        self._record |= {"seal": seal, "state": "queued", "created": _now(), "lane_slots": 0, "queue_slots": 0}
+
+    def info(self) -> JobInfo:
+        return views.Stored(self._record, self._data).info()
+
+    def run(self) -> Execution[Any]:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            self._run()
+        else:
+            with ThreadPoolExecutor(1) as pool:  # an async test's loop holds this thread
+                pool.submit(self._run).result()
+        return Execution(self.info(), self._events, json.loads(self._data["checkpoint"]), self._deployment)
+
+    def _run(self) -> None:
+        self._record |= {"attempt": 1, "started": _now(), "token": "test.1"}
+        runtime = Runtime(self._app)
+        runtime.deployment = self._deployment
+        try:
+            generation = self._record["kind"] == "generation"
+            self._settle(runtime.wait(self._steps(runtime)) if generation else self._attempt(runtime))
+        finally:
+            runtime.close()
+
+    def _attempt(self, runtime: Runtime) -> Outcome:
+        abort, done = Abort(), threading.Event()
+        abort.allow(int(self._record["timeout"]) / 1000)
+
+        def watch() -> None:
+            while not done.wait(0.01) and not abort.notice():
+                pass
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            return run_attempt(runtime, self._claim(), abort, self)
+        finally:
+            done.set()
+            watcher.join()
+
+    async def _steps(self, runtime: Runtime) -> Outcome:
+        record = self._record
+        record |= {"phase": "submitting", "deadline": _now() + int(record["timeout"])}
+        while True:
+            outcome = await run_step(runtime, self._claim(), self)
+            if outcome.kind == "error":
+                # In production a failing role is called again for hours. A test wants to hear of it now.
+                return replace(outcome, kind="failed", effects="possible")
+            if outcome.kind in _PHASES:
+                record |= {"phase": _PHASES[outcome.kind], "stopping": outcome.code, "effects": "possible"}
+                if outcome.value:
+                    self._data["ref" if outcome.kind == "submitted" else "output"] = outcome.value
+            elif outcome.kind != "pending":
+                return outcome
+            await asyncio.sleep(min(outcome.delay / 1000, _LONGEST_WAIT))
+
+    def _settle(self, outcome: Outcome) -> None:
+        record, state = self._record, "failed"
+        if outcome.kind == "succeeded":
+            state, self._data["result"], record["result_artifact"] = ("succeeded", str(outcome.value), outcome.artifact)
+        else:
+            timed_out = outcome.kind == "timeout" and record["effect"] != "read"
+            effects = "possible" if timed_out else outcome.effects if outcome.effects != "none" else None
+            record |= {
+                "code": outcome.code,
+                "cause": outcome.cause,
+                "effects": effects or record.get("effects", "none"),
+            }
+            self._data["error"] = str(outcome.error)
+            if outcome.kind in ("unknown", "unverified") or (timed_out and record["repeatable"] == "0"):
+                state = "needs_review"
+        record |= {"state": state, "changed": _now(), "phase": None}
+
+    def _claim(self) -> Claim:
+        data = self._data
+        return Claim(
+            self._record | {"now": _now()}, data["call"], data["checkpoint"], data.get("ref"), data.get("output")
+        )
+
+    # What the executor calls
+
+    def add(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> None:
+        self._events.append(views.event(len(self._events) + 1, f'["{type}",{_now()},1,{data}]'))
+        if type != "log":
+            self._data[f"file:{name}" if name else type] = data
+
+    def checkpoint(self, claim: Claim, data: str) -> None:
+        self._data["checkpoint"] = data
+
+    async def intend(self, claim: Claim) -> bool:
+        return True
+
+    def straggling(self, claim: Claim, outcome: "asyncio.Future[Outcome | None]") -> None:
+        outcome.cancel()
+
+
+def _now() -> int:
+    return int(time.time() * 1000)

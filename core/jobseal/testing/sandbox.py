@@ -1,0 +1,40 @@
+"""Settings for a test: a throwaway secret, a temporary folder for files, and no way to reach Redis."""
+
+import atexit
+import secrets
+import shutil
+import tempfile
+from functools import cache
+
+from jobseal.app import App
+from jobseal.deployment import Deployment
+from jobseal.errors import JobsealError
+from jobseal.ledger.link import Ledger
+
+
+class Sandbox(Deployment):
+    """It keeps the app's own secret and folder where it has them, so that its uploads and snapshots work."""
+
+    def __init__(self, app: App) -> None:
+        real = app._deployment
+        own = (
+            real.settings if isinstance(real, Sandbox) else Deployment(real.name, real.catalog, real.keywords).settings
+        )
+        fallback = {"secret": own.secret or _secret(), "artifacts": own.artifacts or _folder()}
+        super().__init__(real.name, real.catalog, real.keywords | fallback)
+
+    @property
+    def ledger(self) -> Ledger:
+        raise JobsealError("misconfigured", "A captured job has no ledger.", "Test this against `jobseal dev`.")
+
+
+@cache
+def _secret() -> str:
+    return secrets.token_hex(32)
+
+
+@cache
+def _folder() -> str:
+    folder = tempfile.mkdtemp(prefix="jobseal-test-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

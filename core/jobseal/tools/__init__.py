@@ -1,0 +1,1 @@
+"""Registered tools: their signatures, their contracts and the catalog."""

@@ -1,0 +1,134 @@
+"""Between Python values of one type and JSON, the same way in every process."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import EncodedBytes, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
+
+from jobseal import canonical
+from jobseal.artifacts.artifact import Binding
+
+Node = dict[str, Any]
+
+_CONFIG: core_schema.CoreConfig = {
+    "val_json_bytes": "base64",
+    "ser_json_bytes": "base64",
+    "ser_json_inf_nan": "constants",  # pydantic's default turns them into null without a word
+}
+_NOT_SCHEMAS = {"metadata", "default", "config", "expected", "members", "serialization"}
+
+
+class Codec:
+    """pydantic, with three changes that reach into nested models: bytes are base64, sets are sorted, and
+    a `closed` codec refuses unknown fields unless a model allows them.
+
+    JSON is written by field name. Aliases are accepted on the way in.
+    """
+
+    def __init__(self, hint: Any, *, closed: bool = False) -> None:
+        schema = _rewrite(TypeAdapter(hint).core_schema, closed)
+        self._schema = schema
+        # Without `_use_prebuilt=False`, nested models would keep the validators of their own classes.
+        self._validator = SchemaValidator(schema, _CONFIG, _use_prebuilt=False)
+        self._serializer = SchemaSerializer(schema, _CONFIG, _use_prebuilt=False)
+
+    def validate(self, value: Any) -> Any:
+        return self._validator.validate_python(value, by_alias=True, by_name=True)
+
+    def read(self, text: str, binding: Binding | None = None) -> Any:
+        """Validate JSON that a caller wrote."""
+        return self._validator.validate_json(text, context=binding, by_alias=True, by_name=True)
+
+    def restore(self, text: str, binding: Binding | None = None) -> Any:
+        """Validate JSON that `dump` wrote."""
+        return self._validator.validate_json(text, context=binding, by_alias=False, by_name=True)
+
+    def dump(self, value: Any, *, exclude_unset: bool = False, only: str | None = None) -> Any:
+        return self._serializer.to_python(
+            value,
+            mode="json",
+            by_alias=False,
+            round_trip=True,
+            exclude_unset=exclude_unset,
+            include={only} if only else None,
+            warnings=False,
+        )
+
+    def json_schema(self, *, by_alias: bool = False) -> JsonSchemaValue:
+        return _Schemas(by_alias=by_alias).generate(self._schema)
+
+    def hidden_fields(self) -> Iterator[str]:
+        """The fields that JSON would lose: secret or excluded ones, at any depth."""
+        for node in _walk(self._schema):
+            fields = node.get("fields", {})
+            named = fields.items() if isinstance(fields, dict) else ((f["name"], f) for f in fields)
+            for name, field in named:
+                if field.get("serialization_exclude") or field.get("serialization_exclude_if"):
+                    yield f"`{name}` is excluded from serialization"
+                elif any(_is_secret(inner) for inner in _walk(field, stop_at="fields")):
+                    yield f"`{name}` is a secret"
+
+
+def problems(error: ValidationError) -> Iterator[tuple[str, str]]:
+    """Each wrong field and why. The values stay out, as they may be private."""
+    for problem in error.errors(include_url=False, include_input=False, include_context=False):
+        yield ".".join(map(str, problem["loc"])), problem["msg"]
+
+
+class _Schemas(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def bytes_schema(self, schema: core_schema.BytesSchema) -> JsonSchemaValue:
+        return {"type": "string", "contentEncoding": "base64"}
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        # pydantic's own pattern changes between its releases, and would change tools' contracts with it.
+        return {"type": ["number", "string"], "format": "decimal"}
+
+
+def _is_schema(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("type"), str)
+
+
+def _rewrite(value: Any, closed: bool) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_rewrite(item, closed) for item in value)
+    if not isinstance(value, dict):
+        return value
+    if not _is_schema(value):
+        return {key: _rewrite(item, closed) for key, item in value.items()}
+    node = {key: item if key in _NOT_SCHEMAS else _rewrite(item, closed) for key, item in value.items()}
+    match node["type"]:
+        case "model" | "dataclass" | "typed-dict":
+            config = node["config"] = node.get("config", {}) | _CONFIG
+            if closed and config.get("extra_fields_behavior") != "allow":
+                config["extra_fields_behavior"] = "forbid"
+        case "set" | "frozenset" if "serialization" not in node:
+            node["serialization"] = core_schema.wrap_serializer_function_ser_schema(_sort, when_used="json")
+        case "function-after" if isinstance(getattr(node["function"]["function"], "__self__", 0), EncodedBytes):
+            del node["serialization"]  # Base64Bytes: on the wire it is encoded once, like any bytes
+            return core_schema.json_or_python_schema(node["schema"], node)
+    return node
+
+
+def _sort(value: Any, handler: core_schema.SerializerFunctionWrapHandler) -> Any:
+    items = handler(value)
+    return sorted(items, key=canonical.dumps) if isinstance(value, set | frozenset) else items
+
+
+def _walk(value: Any, stop_at: str | None = None) -> Iterator[Node]:
+    if _is_schema(value):
+        yield value
+        value = [item for key, item in value.items() if key not in _NOT_SCHEMAS and key != stop_at]
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _walk(item, stop_at)
+
+
+def _is_secret(node: Node) -> bool:
+    if node["type"] == "is-instance":
+        return isinstance(node["cls"], type) and issubclass(node["cls"], SecretStr | SecretBytes | Secret)
+    function = node.get("function")
+    return isinstance(function, dict) and getattr(function["function"], "__name__", "") == "validate_secret_value"

@@ -1,0 +1,56 @@
+"""A tool's contract: the part of its definition that a worker must share with a job in order to run it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from jobseal import canonical
+
+_STRUCTURE = {"properties", "patternProperties"}
+_SCHEMAS = {"items", "prefixItems", "additionalProperties", "propertyNames", "anyOf", "oneOf", "allOf"}
+_CONSTRAINTS = {
+    "type", "format", "enum", "const", "pattern", "required", "contentEncoding", "uniqueItems", "multipleOf",
+    "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum",
+    "minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties",
+}  # fmt: skip
+
+
+def parameter_shapes(schema: dict[str, Any]) -> dict[str, Any]:
+    """What each parameter accepts, without what is free to change: titles, defaults and class names."""
+    definitions = schema.get("$defs", {})
+    numbers: dict[str, int] = {}
+
+    def shape(node: Any) -> Any:
+        if isinstance(node, list):
+            return [shape(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if reference := node.get("$ref"):
+            if reference in numbers:
+                return numbers[reference]
+            numbers[reference] = len(numbers)
+            return shape(definitions.get(reference.rpartition("/")[2]))
+        if node.get("format") == "artifact":
+            return "artifact"  # jobseal's own type may grow without changing anyone's contract
+        kept = {key: node[key] for key in _CONSTRAINTS & node.keys()}
+        for key in {"required", "enum"} & kept.keys():
+            kept[key] = sorted(kept[key], key=canonical.dumps)
+        for key in sorted(_SCHEMAS & node.keys()):
+            kept[key] = shape(node[key])
+        for key in sorted(_STRUCTURE & node.keys()):
+            kept[key] = {name: shape(inner) for name, inner in sorted(node[key].items())}
+        return kept
+
+    shapes = {}
+    for name, node in schema.get("properties", {}).items():
+        numbers.clear()
+        shapes[name] = shape(node)
+    return shapes
+
+
+def contract_id(head: Iterable[Any], shapes: dict[str, Any]) -> str:
+    return canonical.digest(canonical.dumps([*head, shapes]))[:16]
+
+
+def lane(queue: str, tool: str, contract: str) -> str:
+    """The jobs that the same workers can run. Ready sets and wake-up queues are keyed by it."""
+    return f"{queue}/{tool}/{contract}"

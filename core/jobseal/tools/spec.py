@@ -1,0 +1,199 @@
+"""A tool as the rest of jobseal sees it: checked, and complete with schemas and contract."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError
+
+from jobseal import limits
+from jobseal.errors import JobsealError
+from jobseal.jobs.records import DeclaredError, Effect, ToolInfo
+from jobseal.signals import ToolError
+from jobseal.tools.codec import Codec, problems
+from jobseal.tools.contract import contract_id, lane, parameter_shapes
+from jobseal.tools.signature import DefinitionError, Signature, details_model, result_codec
+
+Kind = Literal["tool", "generation"]
+Role = Literal["submit", "poll", "accept", "cancel", "find"]
+Name = Annotated[str, Field(pattern=limits.NAME_PATTERN)]
+Seconds = Annotated[float, Field(gt=0, le=limits.TIMEOUT_SECONDS)]
+
+ROLE_TIMEOUTS: dict[Role, float] = {"submit": 120, "poll": 30, "accept": 900, "cancel": 30, "find": 60}
+_ROLE_PARAMETERS: dict[Role, tuple[str, ...]] = {
+    "poll": ("self", "ctx", "ref"),
+    "accept": ("self", "ctx", "ref", "output"),
+    "cancel": ("self", "ctx", "ref"),
+    "find": ("self", "ctx"),
+}
+
+
+class Declaration(BaseModel):
+    """The arguments of `@app.tool` or `@app.generation`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    kind: Kind
+    name: Name
+    version: Name
+    queue: Name
+    effect: Effect
+    idempotent: bool = False
+    timeout: Seconds
+    retries: int = Field(ge=0, le=limits.RETRIES)
+    backoff: float = Field(ge=0, le=limits.DAY)
+    memory: ByteSize | None = None
+    errors: tuple[type[ToolError], ...] = ()
+    identity: Callable[..., str | None] | None = None
+    provider: Name | None = None
+    poll_every: Seconds = 2
+    timeouts: dict[Role, Seconds] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    declared: Declaration
+    target: Any  # the function, or the generation's class
+    signature: Signature
+    result: Codec
+    is_dry_run: bool = False
+    dry_run: "Spec | None" = None
+
+    @property
+    def name(self) -> str:
+        return self.declared.name
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.declared.version}"
+
+    @property
+    def repeatable(self) -> bool:
+        return self.declared.effect == "read" or self.declared.idempotent
+
+    @cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.target)
+
+    @cached_property
+    def contract(self) -> str:
+        return self._contract_over(self._shapes)
+
+    @property
+    def lane(self) -> str:
+        return lane(self.declared.queue, self.name, self.contract)
+
+    @cached_property
+    def parameters(self) -> str:
+        return ",".join(self._shapes)
+
+    def accepts(self, contract: str, parameters: Collection[str]) -> bool:
+        """Whether this code can run a job of that contract: it is the same but for added constant defaults."""
+        if contract == self.contract:
+            return True
+        added = self._shapes.keys() - parameters
+        return added <= self.signature.constant_defaults and contract == self._contract_over(parameters)
+
+    def identity(self, arguments: dict[str, Any]) -> str | None:
+        """The execution identity of a call, derived afresh from its input and surroundings."""
+        if self.declared.identity is None:
+            return None
+        identity = self.declared.identity(**{name: arguments[name] for name in self.identity_parameters})
+        return None if identity is None else str(identity)
+
+    @cached_property
+    def identity_parameters(self) -> list[str]:
+        return list(inspect.signature(self.declared.identity).parameters) if self.declared.identity else []
+
+    def role_timeout(self, role: Role) -> float:
+        return self.declared.timeouts.get(role, ROLE_TIMEOUTS[role])
+
+    def as_dry_run(self) -> "Spec":
+        if self.dry_run is None:
+            raise JobsealError("dry_run_unsupported", f"`{self.name}` has no dry run.")
+        return self.dry_run
+
+    @cached_property
+    def info(self) -> ToolInfo:
+        return ToolInfo(
+            **self.declared.model_dump(include=set(ToolInfo.model_fields) - {"errors"}),
+            description=inspect.cleandoc(self.target.__doc__ or ""),
+            repeatable=self.repeatable,
+            dry_run=self.dry_run is not None,
+            contract=self.contract,
+            input_schema=self.signature.codec.json_schema(by_alias=True),
+            result_schema=self.result.json_schema(),
+            errors=[
+                DeclaredError(
+                    code=error.code,
+                    description=inspect.cleandoc(error.__doc__ or ""),
+                    details_schema=details_model(error).model_json_schema(),
+                )
+                for error in self.declared.errors
+            ],
+        )
+
+    @cached_property
+    def _shapes(self) -> dict[str, Any]:
+        return parameter_shapes(self.signature.codec.json_schema())
+
+    def _contract_over(self, parameters: Collection[str]) -> str:
+        head = (self.label, self.declared.kind, self.declared.effect, self.repeatable, self.is_dry_run)
+        return contract_id(head, {name: shape for name, shape in self._shapes.items() if name in parameters})
+
+
+def build(target: Any, options: dict[str, Any], rehearse: Callable[..., Any] | None) -> Spec:
+    """Check a registration. Raises whatever keeps it from being a tool."""
+    try:
+        declared = Declaration(**options)
+    except ValidationError as error:
+        raise DefinitionError("; ".join(f"`{field}`: {why}" for field, why in problems(error)) + ".") from None
+    if declared.kind == "generation":
+        _check_roles(target)
+        signature, result = Signature(target.submit, skip=1), result_codec(target.accept)
+    else:
+        _check_function(target)
+        signature, result = Signature(target), result_codec(target)
+    spec = Spec(declared, target, signature, result, dry_run=_dry_run(declared, signature, rehearse))
+    if unknown := set(spec.identity_parameters) - signature.model.model_fields.keys():
+        raise DefinitionError(f"`identity` takes `{min(unknown)}`, which is not a parameter of the tool.")
+    _ = spec.info  # a type without a JSON Schema fails here, and not in someone's request
+    return spec
+
+
+def _dry_run(declared: Declaration, real: Signature, function: Callable[..., Any] | None) -> Spec | None:
+    if function is None:
+        return None
+    _check_function(function)
+    own = Signature(function)
+    if own.model.model_fields.keys() != real.model.model_fields.keys():
+        raise DefinitionError("The dry run must take the same parameters as the tool.")
+    # The input is checked exactly as for a real run, so a dry run that passes means something.
+    own.model, own.codec = real.model, real.codec
+    harmless = declared.model_copy(update={"kind": "tool", "effect": "read"})
+    return Spec(harmless, function, own, result_codec(function), is_dry_run=True)
+
+
+def _check_function(function: Any) -> None:
+    if inspect.isclass(function):
+        raise DefinitionError("A tool is a function. Register a class with `@app.generation`.")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise DefinitionError("A tool returns its result and cannot `yield`. Report with `ctx.progress`.")
+
+
+def _check_roles(cls: Any) -> None:
+    if not inspect.isclass(cls):
+        raise DefinitionError("A generation is a class with the roles `submit`, `poll` and `accept`.")
+    if missing := [role for role in ("submit", "poll", "accept") if not callable(getattr(cls, role, None))]:
+        raise DefinitionError(f"The generation has no `{'` or `'.join(missing)}` role.")
+    wanted = [(cls, (), "The class must be made without arguments.")]
+    for role, names in _ROLE_PARAMETERS.items():
+        if method := getattr(cls, role, None):
+            wanted.append((method, names, f"The role `{role}` must take ({', '.join(names)})."))  # type: ignore[arg-type]
+    for function, arguments, complaint in wanted:
+        try:
+            inspect.signature(function).bind(*arguments)
+        except TypeError:
+            raise DefinitionError(complaint) from None

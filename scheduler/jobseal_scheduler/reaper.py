@@ -1,0 +1,17 @@
+"""Takes the leases of workers whose heartbeats have stopped."""
+
+import logging
+
+from jobseal.deployment import Deployment
+from jobseal.ledger import fleet
+
+log = logging.getLogger("jobseal")
+
+EVERY = 0.3  # `reap.lua` takes a gap of 1.5 s for an outage
+
+
+def run_once(deployment: Deployment) -> bool:
+    reaped = deployment.ledger.run(fleet.reap())
+    if reaped:
+        log.warning("Worker %s went silent; took its %d leases", *reaped)
+    return reaped is not None

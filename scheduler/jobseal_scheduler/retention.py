@@ -1,0 +1,10 @@
+"""Removes finished jobs once JOBSEAL_RETENTION has passed. A job that needs review is never removed."""
+
+from jobseal.deployment import Deployment
+from jobseal.ledger import fleet
+
+EVERY = 1.0
+
+
+def run_once(deployment: Deployment) -> bool:
+    return deployment.ledger.run(fleet.purge(deployment.settings.retention)) == fleet.BATCH

@@ -1,0 +1,62 @@
+"""Finds the threads and child processes that a job left running."""
+
+import concurrent.futures.thread
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+
+class Leftovers:
+    """What was there at the start, and what resources started, is meant to stay."""
+
+    def __init__(self) -> None:
+        self._threads = set(threading.enumerate())
+        self._children = set(_children())
+
+    @contextmanager
+    def welcome(self) -> Iterator[None]:
+        threads, children = set(threading.enumerate()), set(_children())
+        try:
+            yield
+        finally:
+            self._threads |= set(threading.enumerate()) - threads
+            self._children |= set(_children()) - children
+
+    def find(self) -> list[str]:
+        found = []
+        for thread in threading.enumerate():
+            if thread not in self._threads and not _harmless(thread):
+                found.append(f"thread {thread.name}")
+        for child in _children():
+            with suppress(psutil.Error, ChildProcessError):
+                if child in self._children:
+                    continue
+                if child.status() == psutil.STATUS_ZOMBIE:
+                    os.waitpid(child.pid, os.WNOHANG)
+                else:
+                    found.append(f"process {child.name()}")
+        return found
+
+
+def _harmless(thread: threading.Thread) -> bool:
+    """It is about to end, or is an executor's worker with nothing to do, as after `asyncio.to_thread`."""
+    for _ in range(3):
+        frame = sys._current_frames().get(thread.ident or 0)
+        if frame is None or frame.f_code is concurrent.futures.thread._worker.__code__:
+            return True
+        with suppress(RuntimeError, AssertionError):  # a thread that C code started cannot be joined
+            thread.join(0.01)
+    return False
+
+
+def _children() -> list[psutil.Process]:
+    if hasattr(os, "waitid"):
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # one system call, in the usual case of none
+        except ChildProcessError:
+            return []
+    return psutil.Process().children()

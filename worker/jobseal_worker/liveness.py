@@ -1,0 +1,83 @@
+"""A worker's heartbeat, and bringing its leases in the ledger into line with what its slots are doing."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable
+
+from jobseal.ledger import attempts, fleet
+from jobseal.ledger.attempts import Outcome
+from jobseal.ledger.fleet import Lease, Offer
+from jobseal.running.outcomes import failure
+from jobseal_worker.board import Status, parse_token
+from jobseal_worker.lanes import Lanes
+from jobseal_worker.slot import Worker
+from jobseal_worker.watchdog import Watchdog
+
+log = logging.getLogger("jobseal")
+
+
+class Liveness:
+    """`slots` gives the pool's present size, and `consume` adds a lane's wake-ups to what Celery reads."""
+
+    def __init__(
+        self, worker: Worker, lanes: Lanes, watchdog: Watchdog, slots: Callable[[], int], consume: Callable[[str], None]
+    ) -> None:
+        deployment = worker.app._deployment
+        self.interval = min(1.0, deployment.settings.lease / 7)
+        self._worker = worker
+        self._ledger = deployment.ledger
+        self._lease = deployment.settings.lease
+        self._lanes = lanes
+        self._watchdog = watchdog
+        self._slots = slots
+        self._consume = consume
+        self._gone: list[str] = []
+        self._about = {"host": socket.gethostname(), "pid": os.getpid()}
+
+    def beat(self) -> bool:
+        """Returns whether another beat should follow at once."""
+        before, departed = self._watchdog.look(), list(self._watchdog.departed)
+        beat = self._ledger.run(fleet.heartbeat(self._worker.id, self._offer(), self._about, self._lease, self._gone))
+        # Read again after the reply: a slot may have finished a job and claimed the next meanwhile.
+        after = self._watchdog.look()
+        for lease in beat.leases:
+            if outcome := self._abandoned(lease, after):
+                self._hand_back(lease, outcome)
+            elif lease.cancel_requested:
+                self._watchdog.cancel(lease.token)
+        held = {parse_token(lease.token) for lease in beat.leases}
+        for slot, status in before.items():
+            if status.running and (slot, status.turn) not in held:
+                self._watchdog.kill_stale(slot, status.turn)
+        self._gone = departed
+        for slot in departed:
+            del self._watchdog.departed[slot]
+        adopted = self._lanes.adopt(beat.lanes)
+        for lane in adopted:
+            log.info("Also serving %s, whose jobs today's code can run", lane)
+            self._consume(lane)
+        return bool(adopted)
+
+    def leave(self) -> None:
+        self.beat()
+        self._ledger.run(fleet.leave(self._worker.id))
+
+    def _hand_back(self, lease: Lease, outcome: Outcome) -> None:
+        if self._ledger.run(attempts.finish(lease.job, lease.token, outcome, self._worker.id)) and outcome.message:
+            log.warning("Job %s: %s", lease.job, outcome.message)
+
+    def _offer(self) -> Offer:
+        offer = self._lanes.offer(self._slots())
+        return Offer(offer.kind, 0, []) if self._watchdog.draining else offer
+
+    def _abandoned(self, lease: Lease, slots: dict[str, Status]) -> Outcome | None:
+        """The outcome of a lease that no slot is going to finish. One that was finished since is unaffected."""
+        slot, turn = parse_token(lease.token)
+        if departed := self._watchdog.departed.get(slot):
+            return departed.outcome(lease.token)
+        if slot in slots and turn >= slots[slot].floor:
+            return None
+        if slot in slots and turn > slots[slot].turn and self._worker.options.kind == "tool":
+            return Outcome("unstarted")
+        return failure("crashed", "crashed", "The attempt ended, but its outcome is not in Redis.")

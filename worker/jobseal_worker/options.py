@@ -1,0 +1,24 @@
+"""How one worker or poller is run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    kind: Literal["tool", "generation"]
+    concurrency: int  # processes for a worker; steps at once for a poller
+    queues: tuple[str, ...] = ()  # empty: every queue that the app's tools use
+    drain_timeout: float = 300
+    memory_limit: int | None = None
+    recycle_after_jobs: int | None = None
+    recycle_above_memory: int | None = None
+
+    @property
+    def service(self) -> str:
+        return "worker" if self.kind == "tool" else "poller"
+
+    @property
+    def processes(self) -> int:
+        """A poller has one process for the crowd of generations, and one in which suspects run alone."""
+        return self.concurrency if self.kind == "tool" else 2

@@ -1,0 +1,107 @@
+"""A slot's family of processes: founding it, measuring it and ending it."""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+
+MARK = "JOBSEAL_SLOT"
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def found_family(slot: str) -> None:
+    """Make this process's descendants findable in three ways, as each can be escaped by itself: by
+    process group, by ancestry (orphans come to us and not to init), and by a mark in their environment."""
+    with suppress(PermissionError):
+        os.setpgid(0, 0)
+    os.environ[MARK] = slot
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # Outside the terminal's foreground group, a write to it or a read from it would stop the process.
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+    _allow_multiprocessing()
+
+
+def _allow_multiprocessing() -> None:
+    """Celery's pool marks its processes as daemons, which may have no children lest those be orphaned."""
+    this = multiprocessing.current_process()
+    config = this._config  # type: ignore[attr-defined]
+    config["daemon"] = False
+    config["authkey"] = multiprocessing.process.AuthenticationString(bytes(this.authkey))  # type: ignore[attr-defined]
+
+
+def kill_family(pid: int) -> None:
+    """For a slot that is alive. `sweep` follows once it is dead."""
+    _signal_group(pid, signal.SIGSTOP)  # so that it starts nobody between the count and the kill
+    descendants = _descendants(pid)
+    _signal_group(pid, signal.SIGKILL)
+    for process in descendants:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def sweep(pid: int, slot: str) -> None:
+    """Kill what a dead slot left, and wait until it has stopped."""
+    _signal_group(pid, signal.SIGKILL)
+    for _ in range(100):
+        left = [process for process in map(_process, psutil.pids()) if process and _belongs(process, pid, slot)]
+        if not left:
+            return
+        for process in left:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.01)
+
+
+def family_memory(pid: int) -> int:
+    """Resident bytes. Pages that forked children share are counted once, where the system can tell."""
+    descendants, total = _descendants(pid), 0
+    for process in filter(None, [_process(pid), *descendants]):
+        with suppress(psutil.Error):
+            usage = process.memory_full_info() if descendants else process.memory_info()
+            total += getattr(usage, "pss", usage.rss)
+    return total
+
+
+def describe_exit(code: int | None) -> str:
+    if code is None:
+        return "died"
+    if code >= 0:
+        return f"exited with status {code}"
+    hint = ", perhaps for want of memory" if code == -signal.SIGKILL else ""
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    return f"was killed by {name}{hint}"
+
+
+def _belongs(process: psutil.Process, group: int, slot: str) -> bool:
+    try:
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return False
+        return os.getpgid(process.pid) == group or process.environ().get(MARK) == slot
+    except (psutil.Error, OSError):
+        return False
+
+
+def _process(pid: int) -> psutil.Process | None:
+    try:
+        return psutil.Process(pid)
+    except psutil.Error:
+        return None
+
+
+def _descendants(pid: int) -> list[psutil.Process]:
+    try:
+        return psutil.Process(pid).children(recursive=True)
+    except psutil.Error:
+        return []
+
+
+def _signal_group(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, number)

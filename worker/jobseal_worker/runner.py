@@ -1,0 +1,106 @@
+"""A worker's slot: claim, run, then finish and claim again in one call, for a slice of time."""
+
+import logging
+import time
+from typing import NoReturn
+
+import psutil
+
+from jobseal.errors import JobsealError
+from jobseal.ledger import attempts
+from jobseal.ledger.attempts import Claim, Outcome
+from jobseal.ledger.scripts import Flow
+from jobseal.running import outcomes
+from jobseal.running.abort import Abort
+from jobseal.running.attempt import run_attempt
+from jobseal_worker.board import Status
+from jobseal_worker.slot import Slot, Worker
+
+log = logging.getLogger("jobseal")
+
+SLICE = 1.0  # seconds, after which the slot goes back to Celery, which may have other uses for it
+
+
+class Runner(Slot):
+    def __init__(self, worker: Worker) -> None:
+        self._abort: Abort | None = None
+        self._jobs = 0
+        super().__init__(worker)
+
+    def serve(self) -> None:
+        end = time.monotonic() + SLICE
+        try:
+            claim = self.ledger.run(attempts.claim(self.worker.id, self.next_token()), while_=self.accepting)
+        except JobsealError:
+            return  # shutting down with Redis away; if the claim arrived, the supervisor hands it back
+        while claim:
+            with self.reporter.attending(claim):
+                outcome = self._run(claim)
+                self.post(self.status._replace(running=False))
+                if reason := self._reason_to_retire():
+                    self._retire(claim, outcome, reason)
+                more = time.monotonic() < end and self.accepting()
+                # However long Redis is away, a finished result waits for it.
+                claim = self.ledger.run(self._finish(claim, outcome, more), while_=lambda: True)
+
+    def on_abort_signal(self) -> None:
+        if self._abort and (order := self.board.order_for(self.status.turn)):
+            self._abort.trip(order.reason)
+            self._abort.interrupt(insist=order.insist)
+
+    def _run(self, claim: Claim) -> Outcome:
+        self.post(self._bounds(claim))
+        self._abort = Abort(self.status.deadline, lambda deadline: self.post(self.status._replace(deadline=deadline)))
+        try:
+            self.on_abort_signal()  # a cancel may have come between the claim and now
+            outcome = run_attempt(self.runtime, claim, self._abort, self.reporter)
+        finally:
+            self._abort = None
+        self._jobs += 1
+        if outcome.message:
+            log.warning(
+                "Job %s (%s), attempt %d: %s",
+                claim.id,
+                claim.record.get("tool"),
+                claim.count("attempt"),
+                outcome.message,
+            )
+        return outcome
+
+    def _bounds(self, claim: Claim) -> Status:
+        spec = self.runtime.deployment.spec_for(claim.record.get("tool", ""), claim.record.get("version", ""))
+        timeout = claim.count("timeout") / 1000
+        return Status(
+            floor=self.turn,
+            turn=self.turn,
+            running=True,
+            deadline=time.monotonic() + timeout,
+            timeout=timeout,
+            backoff=outcomes.pause(None, spec, claim.count("failures")) if spec else 0,
+            memory=(spec and spec.declared.memory) or self.worker.options.memory_limit or 0,
+            harmless=claim.record.get("effect") == "read",
+        )
+
+    def _finish(self, claim: Claim, outcome: Outcome, more: bool) -> Flow[Claim | None]:
+        yield from self.reporter.flush(claim)
+        if more and self.accepting():
+            return (yield from attempts.finish_and_claim(claim, outcome, self.worker.id, self.next_token()))
+        yield from attempts.finish(claim.id, claim.token, outcome, self.worker.id)
+        return None
+
+    def _reason_to_retire(self) -> str | None:
+        options = self.worker.options
+        if left := self.leftovers.find():
+            return f"it left {', '.join(left)} running (start what should stay in an @app.resource)"
+        if options.recycle_after_jobs and self._jobs >= options.recycle_after_jobs:
+            return f"the slot has run {self._jobs} jobs"
+        if options.recycle_above_memory and psutil.Process().memory_info().rss > options.recycle_above_memory:
+            return "the slot has grown past its memory allowance"
+        return None
+
+    def _retire(self, claim: Claim, outcome: Outcome, reason: str) -> NoReturn:
+        """The supervisor records the outcome after the exit, so that nothing acts after the final state."""
+        log.info("Replacing the slot after job %s (%s): %s", claim.id, claim.record.get("tool"), reason)
+        self.ledger.run(self.reporter.flush(claim), while_=lambda: True)
+        self.board.bequeath(claim.token, vars(outcome))
+        self.retire()

@@ -1,0 +1,93 @@
+"""What a pool process needs in order to hold leases, whether it runs tools or drives generations."""
+
+import os
+import secrets
+import signal
+import socket
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+from jobseal.app import App
+from jobseal.running.runtime import Runtime
+from jobseal_worker import processes
+from jobseal_worker.board import Board, Status
+from jobseal_worker.leftovers import Leftovers
+from jobseal_worker.options import WorkerOptions
+from jobseal_worker.reporter import Reporter
+
+EXIT_RECYCLE = 155  # billiard replaces a process that exits so without reporting an error
+ABORT_SIGNAL = signal.SIGUSR2
+TEARDOWN = 10.0  # seconds for a slot's resources to close
+
+
+@dataclass(frozen=True)
+class Worker:
+    """One boot of a worker or poller. Its slots inherit this from the main process."""
+
+    app: App
+    options: WorkerOptions
+    folder: Path  # holds the slots' boards
+    id: str = field(default_factory=lambda: f"{socket.gethostname()[:40]}-{os.getpid()}-{secrets.token_hex(4)}")
+
+
+class Slot(ABC):
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self.ledger = worker.app._deployment.ledger
+        signal.signal(ABORT_SIGNAL, lambda number, frame: self.on_abort_signal())
+        self.board = Board.create(worker.folder)
+        processes.found_family(self.board.id)
+        self.reporter = Reporter(self.ledger)
+        self.leftovers = Leftovers()
+        self.runtime = Runtime(worker.app, during_setup=self.leftovers.welcome)
+        self.turn = 0
+        self.status = Status()
+        # billiard ignores SIGINT, which the programs that a tool starts would inherit. A handler is not inherited.
+        signal.signal(signal.SIGINT, lambda number, frame: None)
+
+    @abstractmethod
+    def serve(self) -> None:
+        """Do the work that a wake-up announces, if there is any."""
+
+    @abstractmethod
+    def on_abort_signal(self) -> None:
+        """The supervisor has written an order on the board."""
+
+    def next_token(self) -> str:
+        self.turn += 1
+        return self.board.token(self.turn)
+
+    def post(self, status: Status) -> None:
+        self.status = status
+        self.board.post(status)
+
+    def accepting(self) -> bool:
+        return not self.board.draining
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        # billiard turns SIGTERM into SystemExit, which a tool could catch and which would pass for its own.
+        before = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGTERM, before)
+            self.post(Status(floor=self.turn + 1, turn=self.status.turn))
+
+    def close(self) -> None:
+        """Tear the resources down, with the supervisor ready to kill a teardown that hangs."""
+        self.post(self.status._replace(running=False, closing_by=time.monotonic() + TEARDOWN))
+        self.runtime.close()
+
+    def retire(self) -> NoReturn:
+        """Exit. The supervisor ends the process's family, and Celery starts a fresh slot."""
+        self.close()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(EXIT_RECYCLE)

@@ -1,0 +1,133 @@
+"""Runs the watchdog and the heartbeat in threads of Celery's main process.
+
+Threads, because Celery's own timers stand still while it reconnects; and in the main process, because a
+tool that holds the GIL must not be taken for dead.
+"""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from jobseal.errors import JobsealError
+from jobseal.ledger import watch
+from jobseal_worker import guardian
+from jobseal_worker.lanes import Lanes
+from jobseal_worker.liveness import Liveness
+from jobseal_worker.slot import Worker
+from jobseal_worker.watchdog import TICK, ExitCode, Watchdog
+
+log = logging.getLogger("jobseal")
+
+
+class Supervisor:
+    """`controller` is Celery's WorkController."""
+
+    def __init__(self, worker: Worker, lanes: Lanes, controller: Any) -> None:
+        self._worker = worker
+        self._controller = controller
+        self._attention = threading.Event()
+        self._stopped = threading.Event()
+        self._watchdog = Watchdog(worker, self._exit_code_of, self._attention.set)
+        self._liveness = Liveness(worker, lanes, self._watchdog, lambda: controller.pool.num_processes, self._consume)
+        self._guardian = guardian.start(worker.folder)
+        self._threads = [self._thread(loop) for loop in (self._watch, self._beat)]
+        self._thread(self._listen)
+
+    def drain(self) -> None:
+        """Claim nothing more. Both threads go on until `stop`, however long the running jobs take."""
+        self._watchdog.drain()
+
+    def stop(self) -> None:
+        """Once Celery's pool has ended."""
+        self.drain()
+        self._stopped.set()
+        self._attention.set()
+        for thread in self._threads:
+            thread.join()
+        try:
+            self._liveness.leave()
+        except JobsealError as error:
+            log.warning("Left without telling the ledger, which will notice after a lease. %s", error.message)
+        guardian.clear(self._worker.folder)
+        self._guardian.kill()
+        self._guardian.wait()
+
+    def _watch(self) -> None:
+        told = False
+        while not self._stopped.wait(TICK):
+            self._watchdog.look()
+            if self._watchdog.draining and not told:
+                told = True
+                log.info("Draining: running jobs have %g s to finish", self._worker.options.drain_timeout)
+                self._attention.set()
+
+    def _beat(self) -> None:
+        away = False
+        while not self._stopped.is_set():
+            self._attention.clear()
+            try:
+                again = self._liveness.beat()
+            except JobsealError as error:
+                if not away:
+                    log.warning("%s Running jobs go on, and their results will wait for it.", error.message)
+                away = again = True
+                time.sleep(TICK)
+            else:
+                if away:
+                    log.info("Redis is back")
+                away = False
+            if not again:
+                self._attention.wait(self._liveness.interval)
+
+    def _listen(self) -> None:
+        """Cancels arrive with the next heartbeat in any case. This brings it forward."""
+        ledger = self._worker.app._deployment.ledger
+        with watch.listen(ledger, ledger.keys("worker_channel", self._worker.id)) as nudged:
+            while not self._stopped.is_set():
+                if nudged(watch.RECHECK):
+                    self._attention.set()
+
+    def _thread(self, loop: Callable[[], None]) -> threading.Thread:
+        def persist() -> None:
+            while not self._stopped.is_set():
+                try:
+                    loop()
+                except Exception:
+                    log.exception("The supervisor hit an error and goes on")
+                    self._stopped.wait(1)
+
+        thread = threading.Thread(target=persist, name=f"jobseal{loop.__name__}", daemon=True)
+        thread.start()
+        return thread
+
+    def _consume(self, lane: str) -> None:
+        consumer = self._controller.consumer
+        consumer.app.amqp.queues.select_add(lane)  # read at every reconnect
+
+        def now() -> None:
+            if consumer.task_consumer:
+                consumer.add_task_queue(lane)
+
+        consumer.call_soon(now)
+
+    def _exit_code_of(self, pid: int) -> ExitCode:
+        """Only Celery's pool may reap a slot, so this peeks at the zombie or asks the pool what it saw."""
+        children = [process._popen for process in list(self._controller.pool._pool._pool) if process.pid == pid]
+
+        def exit_code() -> int | None:
+            for _ in range(20):
+                if children and children[0].returncode is not None:
+                    return int(children[0].returncode)
+                try:
+                    if seen := os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                        return seen.si_status if seen.si_code == os.CLD_EXITED else -seen.si_status
+                except (ChildProcessError, AttributeError):
+                    if not children:
+                        break
+                time.sleep(0.005)
+            return None
+
+        return exit_code

@@ -1,0 +1,54 @@
+"""kombu's Redis transport, on the ledger's connection settings and without the ways in which it ends a worker."""
+
+import logging
+from queue import Empty
+from typing import Any
+
+import redis
+from kombu.transport import redis as kombu_redis
+
+from jobseal.ledger import pools
+
+log = logging.getLogger("jobseal")
+
+_Base: Any = kombu_redis.Channel  # its stubs leave out the private methods that are overridden here
+
+
+class Channel(_Base):  # type: ignore[misc]
+    url = ""  # kept out of Celery's configuration, which `inspect` and Flower show
+
+    def _get_pool(self, asynchronous: bool = False) -> redis.ConnectionPool:
+        # kombu's own version reads its settings from a connection that a reconnect may have collected already.
+        pool = pools.pool(self.url, socket_timeout=5, health_check_interval=self.health_check_interval)
+        self.keyprefix_fanout = self.keyprefix_fanout.format(db=pool.connection_kwargs.get("db", 0))
+        if asynchronous:
+            channel = self
+
+            class Connection(pool.connection_class):  # type: ignore[name-defined,misc]
+                def disconnect(self, *args: Any, **kwargs: Any) -> None:
+                    super().disconnect(*args, **kwargs)
+                    if channel._registered:
+                        channel._on_connection_disconnect(self)
+
+            pool.connection_class = Connection
+        return pool
+
+    def _brpop_read(self, **options: Any) -> Any:
+        try:
+            return super()._brpop_read(**options)
+        except (Empty, redis.RedisError, OSError):
+            raise
+        except Exception as error:
+            log.warning("Dropped a queue entry that is not a Celery message (%s)", type(error).__name__)
+            raise Empty from error
+
+    def _queue_bind(self, *args: Any, **kwargs: Any) -> None:
+        # A worker is what empties a full Redis, so it must be able to start on one. Wake-ups need no binding.
+        try:
+            super()._queue_bind(*args, **kwargs)
+        except redis.OutOfMemoryError:
+            log.warning("Redis is full, so Celery's remote control may not reach this worker")
+
+
+class Transport(kombu_redis.Transport):
+    Channel = Channel

@@ -1,0 +1,193 @@
+"""Holds a worker's slots to their bounds: abort signal, grace, then SIGKILL. It never waits for Redis."""
+
+import logging
+import math
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ByteSize
+
+from jobseal.ledger.attempts import Outcome
+from jobseal.running.attempt import aborted
+from jobseal.running.outcomes import failure
+from jobseal.signals import AbortReason, Effects
+from jobseal_worker import processes
+from jobseal_worker.board import SUFFIX, AbortOrder, Board, Status, parse_token
+from jobseal_worker.slot import ABORT_SIGNAL, Worker
+
+log = logging.getLogger("jobseal")
+
+TICK = 0.1
+ExitCode = Callable[[], int | None]
+
+
+@dataclass
+class _Stopping:
+    turn: int
+    reason: AbortReason
+    since: float
+
+
+@dataclass
+class _Watched:
+    board: Board
+    exit_code: ExitCode
+    status: Status = field(default_factory=Status)
+    stopping: _Stopping | None = None
+    verdict: Outcome | None = None  # why the watchdog killed it
+
+
+@dataclass(frozen=True)
+class Departed:
+    """A dead slot whose family is gone too."""
+
+    last_turn: float  # it started on no later one
+    verdict: Outcome
+    bequest: dict[str, dict[str, Any]]
+
+    def outcome(self, token: str) -> Outcome:
+        if token in self.bequest:
+            return Outcome(**self.bequest[token])
+        return Outcome("unstarted") if parse_token(token)[1] > self.last_turn else self.verdict
+
+
+class Watchdog:
+    def __init__(
+        self, worker: Worker, exit_code_of: Callable[[int], ExitCode], on_departure: Callable[[], None]
+    ) -> None:
+        self.departed: dict[str, Departed] = {}
+        self._worker = worker
+        self._runs_tools = worker.options.kind == "tool"
+        self._grace = worker.app._deployment.settings.grace
+        self._exit_code_of = exit_code_of
+        self._on_departure = on_departure
+        self._slots: dict[str, _Watched] = {}
+        self._drain_until: float | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def draining(self) -> bool:
+        return self._drain_until is not None
+
+    def drain(self) -> None:
+        """Safe in a signal handler. The next round passes it on."""
+        if self._drain_until is None:
+            self._drain_until = time.monotonic() + self._worker.options.drain_timeout
+
+    def look(self) -> dict[str, Status]:
+        """One round. Returns what each live slot last said."""
+        with self._lock:
+            self._discover()
+            for slot in list(self._slots.values()):
+                if slot.board.is_dead():
+                    self._bury(slot)
+                else:
+                    self._bound(slot)
+            return {id: slot.status for id, slot in self._slots.items()}
+
+    def cancel(self, token: str) -> None:
+        id, turn = parse_token(token)
+        with self._lock:
+            if self._runs_tools and (slot := self._slots.get(id)) and turn >= slot.status.turn:
+                self._abort(slot, turn, "cancelled")
+
+    def kill_stale(self, id: str, turn: int) -> None:
+        """The attempt's lease is gone, so another may be running. It gets no grace."""
+        with self._lock:
+            if self._runs_tools and (slot := self._slots.get(id)):
+                with slot.board.held() as status:
+                    if status and status.running and status.turn == turn:
+                        self._kill(slot, failure("crashed", "crashed", "The attempt had lost its lease."))
+
+    def _discover(self) -> None:
+        known = {slot.board.path.name for slot in self._slots.values()}
+        for name in os.listdir(self._worker.folder):  # noqa: PTH208 (ten times a second, so kept cheap)
+            if name.endswith(SUFFIX) and name not in known:
+                board = Board(self._worker.folder / name)
+                self._slots[board.id] = _Watched(board, self._exit_code_of(board.pid))
+
+    def _bound(self, slot: _Watched) -> None:
+        now = time.monotonic()
+        if self.draining:
+            slot.board.drain()
+        excess = self._over_memory(slot)
+        with slot.board.held() as status:
+            if status is None:
+                return
+            measured_turn, slot.status = slot.status.turn, status
+            if slot.verdict:
+                return
+            if now > status.closing_by:
+                self._kill(slot, failure("crashed", "crashed", "Its resources took too long to close."))
+            elif not status.running:
+                # It is waiting for Redis with a result in hand, or idle. Only a shutdown's end stops that.
+                holding = status.floor <= status.turn and status.turn > 0
+                if holding and self._drain_until is not None and now > self._drain_until + self._grace + 5:
+                    self._kill(slot, self._stopped(status, "shutdown"))
+            elif excess and measured_turn == status.turn:
+                self._kill(slot, excess)
+            else:
+                self._escalate(slot, status, now)
+
+    def _escalate(self, slot: _Watched, status: Status, now: float) -> None:
+        if now >= status.deadline:
+            self._abort(slot, status.turn, "timeout")
+        elif self._drain_until is not None and now >= self._drain_until:
+            self._abort(slot, status.turn, "shutdown")
+        if (stopping := slot.stopping) and stopping.turn == status.turn:
+            waited = now - stopping.since
+            if waited >= self._grace - 2 * TICK:  # early by a little, so that it is over when the grace ends
+                self._kill(slot, self._stopped(status, stopping.reason))
+            elif waited >= self._grace / 2:
+                self._signal(slot, AbortOrder(stopping.turn, stopping.reason, insist=True))
+
+    def _abort(self, slot: _Watched, turn: int, reason: AbortReason) -> None:
+        if slot.stopping is None or slot.stopping.turn < turn:
+            slot.stopping = _Stopping(turn, reason, time.monotonic())
+            self._signal(slot, AbortOrder(turn, reason, insist=False))
+
+    def _signal(self, slot: _Watched, order: AbortOrder) -> None:
+        slot.board.give(order)
+        with suppress(ProcessLookupError):
+            os.kill(slot.board.pid, ABORT_SIGNAL)
+
+    def _over_memory(self, slot: _Watched) -> Outcome | None:
+        limit = slot.status.memory if slot.status.running else 0
+        if limit and processes.family_memory(slot.board.pid) > limit:
+            message = f"The attempt went over its memory limit of {ByteSize(limit).human_readable(True, ' ')}."
+            return failure("crashed", "out_of_memory", message)
+        return None
+
+    def _stopped(self, status: Status, reason: AbortReason) -> Outcome:
+        if not self._runs_tools and reason == "timeout":
+            return failure("crashed", "crashed", f"A role blocked the poller's event loop for {status.timeout:g} s.")
+        effects: Effects = "none" if status.harmless else "possible"
+        return aborted(reason, effects, status.timeout, ", and its process had to be killed", status.backoff)
+
+    def _kill(self, slot: _Watched, verdict: Outcome) -> None:
+        log.warning("Killing slot %d. %s", slot.board.pid, verdict.message)
+        slot.verdict = verdict
+        processes.kill_family(slot.board.pid)
+
+    def _bury(self, slot: _Watched) -> None:
+        board = slot.board
+        processes.sweep(board.pid, board.id)
+        with board.held() as last:
+            status = last or slot.status
+        verdict = slot.verdict or self._unexpected_end(slot)
+        # A poller's board does not follow each claim, so any of its steps may have begun.
+        self.departed[board.id] = Departed(status.turn if self._runs_tools else math.inf, verdict, board.remove())
+        del self._slots[board.id]
+        self._on_departure()
+
+    def _unexpected_end(self, slot: _Watched) -> Outcome:
+        code = slot.exit_code()
+        if self.draining and code == -signal.SIGTERM:
+            return failure("shutdown", "shutdown", "The attempt was ended by SIGTERM during its worker's shutdown.")
+        return failure("crashed", "crashed", f"The job's process {processes.describe_exit(code)}.")
