@@ -4,19 +4,22 @@ import logging
 import os
 import socket
 import tempfile
+import warnings
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from billiard.exceptions import WorkerLostError
 from celery import Celery, bootsteps, signals
+from celery.exceptions import SecurityWarning
 from celery.worker import consumer, state
 from celery.worker.request import Request
 from kombu import Queue
 
 from jobseal.app import App
 from jobseal.ledger import pools
-from jobseal_worker import transport
+from jobseal_worker import pool, transport
 from jobseal_worker.lanes import Lanes
 from jobseal_worker.options import WorkerOptions
 from jobseal_worker.poller import Poller
@@ -69,18 +72,19 @@ def run(app: App, options: WorkerOptions) -> int:
     celery.conf.task_queues = [Queue(name) for name in sorted(lanes.names) or [f"idle/{options.kind}"]]
     celery.conf.task_default_queue = celery.conf.task_queues[0].name
     _add_task(celery, worker)
-    celery.steps["worker"].add(_supervision(worker, lanes))
+    celery.steps["worker"].add(_supervision(worker, lanes, afterwards := ExitStack()))
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps the logging that is set up already
-    os.environ.setdefault("C_FORCE_ROOT", "1")
+    warnings.filterwarnings("ignore", category=SecurityWarning)  # it advises a --uid that only `celery` has
     controller = celery.Worker(
         hostname=f"{options.service}-{os.getpid()}@{socket.gethostname()}",
-        pool_cls="prefork",
+        pool_cls=pool.TaskPool,
         concurrency=options.processes,
         without_mingle=True,
         without_gossip=True,
         quiet=True,
     )
-    controller.start()
+    with afterwards:  # Celery sends no signal at the end of a cold shutdown
+        controller.start()
     return int(controller.exitcode or 0)
 
 
@@ -124,19 +128,15 @@ def _add_task(celery: Celery, worker: Worker) -> None:
             slot().close()
 
 
-def _supervision(worker: Worker, lanes: Lanes) -> type[bootsteps.StartStopStep]:
+def _supervision(worker: Worker, lanes: Lanes, afterwards: ExitStack) -> type[bootsteps.StartStopStep]:
     class Supervision(bootsteps.StartStopStep):
         requires = ("celery.worker.components:Pool",)
 
         def start(self, parent: Any) -> None:
             self.supervisor = supervisor = Supervisor(worker, lanes, parent)
             signals.worker_shutting_down.connect(lambda **_: supervisor.drain(), weak=False)
-            signals.worker_shutdown.connect(lambda **_: supervisor.stop(), weak=False)
+            afterwards.callback(supervisor.stop)
             log.info("Ready with %d processes for %d tool versions", worker.options.processes, len(lanes.names))
-
-        def register_with_event_loop(self, parent: Any, hub: Any) -> None:
-            # Celery counts a dead slot as busy until its pool is next looked after, which it does every 5 s.
-            hub.call_repeatedly(0.25, parent.pool.maintain_pool)
 
         def close(self, parent: Any) -> None:
             """Celery calls this and `stop` before it waits for running tasks, so the supervisor must outlive both."""

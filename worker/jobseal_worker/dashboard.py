@@ -1,8 +1,8 @@
 """Flower, attached to an app's fleet."""
 
 import os
-import sys
 
+import click
 from celery.bin.base import CLIContext
 from flower.command import flower
 
@@ -13,7 +13,5 @@ from jobseal_worker.celery_app import connect
 def run(app: App, arguments: list[str]) -> None:
     """Flower can stop workers, so unless told otherwise it listens on loopback only."""
     os.environ.setdefault("FLOWER_ADDRESS", "127.0.0.1")
-    sys.argv = ["celery", "flower", *arguments]  # Flower reads it to look for misplaced options
-    flower.main(
-        arguments, prog_name="jobseal flower", obj=CLIContext(connect(app), no_color=True, workdir=None, quiet=True)
-    )
+    context = CLIContext(connect(app), no_color=True, workdir=None, quiet=True)
+    flower.main(arguments, prog_name="flower", parent=click.Context(click.Group("jobseal"), obj=context))

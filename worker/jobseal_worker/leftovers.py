@@ -15,30 +15,26 @@ class Leftovers:
 
     def __init__(self) -> None:
         self._threads = set(threading.enumerate())
-        self._children = set(_children())
+        self._children = _children()
 
     @contextmanager
     def welcome(self) -> Iterator[None]:
-        threads, children = set(threading.enumerate()), set(_children())
+        threads, children = set(threading.enumerate()), _children()
         try:
             yield
         finally:
             self._threads |= set(threading.enumerate()) - threads
-            self._children |= set(_children()) - children
+            self._children |= _children() - children
 
     def find(self) -> list[str]:
         found = []
         for thread in threading.enumerate():
             if thread not in self._threads and not _harmless(thread):
                 found.append(f"thread {thread.name}")
-        for child in _children():
+        for pid in _children() - self._children:
             with suppress(psutil.Error, ChildProcessError):
-                if child in self._children:
-                    continue
-                if child.status() == psutil.STATUS_ZOMBIE:
-                    os.waitpid(child.pid, os.WNOHANG)
-                else:
-                    found.append(f"process {child.name()}")
+                if os.waitpid(pid, os.WNOHANG)[0] == 0:  # one that has ended is reaped, and no leftover
+                    found.append(f"process {psutil.Process(pid).name()}")
         return found
 
 
@@ -53,10 +49,11 @@ def _harmless(thread: threading.Thread) -> bool:
     return False
 
 
-def _children() -> list[psutil.Process]:
-    if hasattr(os, "waitid"):
-        try:
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # one system call, in the usual case of none
-        except ChildProcessError:
-            return []
-    return psutil.Process().children()
+def _children() -> set[int]:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # one system call, in the usual case of none
+    except ChildProcessError:
+        return set()
+    except AttributeError:  # macOS has no waitid before Python 3.13
+        pass
+    return {child.pid for child in psutil.Process().children()}

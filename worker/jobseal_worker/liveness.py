@@ -68,8 +68,7 @@ class Liveness:
             log.warning("Job %s: %s", lease.job, outcome.message)
 
     def _offer(self) -> Offer:
-        offer = self._lanes.offer(self._slots())
-        return Offer(offer.kind, 0, []) if self._watchdog.draining else offer
+        return Offer(self._worker.options.kind, 0, []) if self._watchdog.draining else self._lanes.offer(self._slots())
 
     def _abandoned(self, lease: Lease, slots: dict[str, Status]) -> Outcome | None:
         """The outcome of a lease that no slot is going to finish. One that was finished since is unaffected."""

@@ -5,7 +5,6 @@ tool that holds the GIL must not be taken for dead.
 """
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from jobseal_worker import guardian
 from jobseal_worker.lanes import Lanes
 from jobseal_worker.liveness import Liveness
 from jobseal_worker.slot import Worker
-from jobseal_worker.watchdog import TICK, ExitCode, Watchdog
+from jobseal_worker.watchdog import TICK, Watchdog
 
 log = logging.getLogger("jobseal")
 
@@ -30,7 +29,7 @@ class Supervisor:
         self._controller = controller
         self._attention = threading.Event()
         self._stopped = threading.Event()
-        self._watchdog = Watchdog(worker, self._exit_code_of, self._attention.set)
+        self._watchdog = Watchdog(worker, self._attention.set)
         self._liveness = Liveness(worker, lanes, self._watchdog, lambda: controller.pool.num_processes, self._consume)
         self._guardian = guardian.start(worker.folder)
         self._threads = [self._thread(loop) for loop in (self._watch, self._beat)]
@@ -112,22 +111,3 @@ class Supervisor:
                 consumer.add_task_queue(lane)
 
         consumer.call_soon(now)
-
-    def _exit_code_of(self, pid: int) -> ExitCode:
-        """Only Celery's pool may reap a slot, so this peeks at the zombie or asks the pool what it saw."""
-        children = [process._popen for process in list(self._controller.pool._pool._pool) if process.pid == pid]
-
-        def exit_code() -> int | None:
-            for _ in range(20):
-                if children and children[0].returncode is not None:
-                    return int(children[0].returncode)
-                try:
-                    if seen := os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                        return seen.si_status if seen.si_code == os.CLD_EXITED else -seen.si_status
-                except (ChildProcessError, AttributeError):
-                    if not children:
-                        break
-                time.sleep(0.005)
-            return None
-
-        return exit_code

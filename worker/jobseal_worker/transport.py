@@ -15,6 +15,7 @@ _Base: Any = kombu_redis.Channel  # its stubs leave out the private methods that
 
 
 class Channel(_Base):  # type: ignore[misc]
+    keyprefix_fanout: str
     url = ""  # kept out of Celery's configuration, which `inspect` and Flower show
 
     def _get_pool(self, asynchronous: bool = False) -> redis.ConnectionPool:

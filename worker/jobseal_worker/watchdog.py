@@ -17,14 +17,13 @@ from jobseal.ledger.attempts import Outcome
 from jobseal.running.attempt import aborted
 from jobseal.running.outcomes import failure
 from jobseal.signals import AbortReason, Effects
-from jobseal_worker import processes
+from jobseal_worker import pool, processes
 from jobseal_worker.board import SUFFIX, AbortOrder, Board, Status, parse_token
 from jobseal_worker.slot import ABORT_SIGNAL, Worker
 
 log = logging.getLogger("jobseal")
 
 TICK = 0.1
-ExitCode = Callable[[], int | None]
 
 
 @dataclass
@@ -37,7 +36,6 @@ class _Stopping:
 @dataclass
 class _Watched:
     board: Board
-    exit_code: ExitCode
     status: Status = field(default_factory=Status)
     stopping: _Stopping | None = None
     verdict: Outcome | None = None  # why the watchdog killed it
@@ -58,14 +56,11 @@ class Departed:
 
 
 class Watchdog:
-    def __init__(
-        self, worker: Worker, exit_code_of: Callable[[int], ExitCode], on_departure: Callable[[], None]
-    ) -> None:
+    def __init__(self, worker: Worker, on_departure: Callable[[], None]) -> None:
         self.departed: dict[str, Departed] = {}
         self._worker = worker
         self._runs_tools = worker.options.kind == "tool"
         self._grace = worker.app._deployment.settings.grace
-        self._exit_code_of = exit_code_of
         self._on_departure = on_departure
         self._slots: dict[str, _Watched] = {}
         self._drain_until: float | None = None
@@ -110,7 +105,7 @@ class Watchdog:
         for name in os.listdir(self._worker.folder):  # noqa: PTH208 (ten times a second, so kept cheap)
             if name.endswith(SUFFIX) and name not in known:
                 board = Board(self._worker.folder / name)
-                self._slots[board.id] = _Watched(board, self._exit_code_of(board.pid))
+                self._slots[board.id] = _Watched(board)
 
     def _bound(self, slot: _Watched) -> None:
         now = time.monotonic()
@@ -180,14 +175,14 @@ class Watchdog:
         processes.sweep(board.pid, board.id)
         with board.held() as last:
             status = last or slot.status
-        verdict = slot.verdict or self._unexpected_end(slot)
+        code = pool.exit_code(board.pid)
+        verdict = slot.verdict or self._unexpected_end(code)
         # A poller's board does not follow each claim, so any of its steps may have begun.
         self.departed[board.id] = Departed(status.turn if self._runs_tools else math.inf, verdict, board.remove())
         del self._slots[board.id]
         self._on_departure()
 
-    def _unexpected_end(self, slot: _Watched) -> Outcome:
-        code = slot.exit_code()
+    def _unexpected_end(self, code: int | None) -> Outcome:
         if self.draining and code == -signal.SIGTERM:
             return failure("shutdown", "shutdown", "The attempt was ended by SIGTERM during its worker's shutdown.")
         return failure("crashed", "crashed", f"The job's process {processes.describe_exit(code)}.")

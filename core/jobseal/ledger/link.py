@@ -2,34 +2,26 @@
 
 import asyncio
 import time
-import weakref
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
 
-import redis
-import redis.asyncio
-from redis import exceptions
+from redis import ConnectionPool, exceptions
 
 from jobseal.errors import JobsealError
 from jobseal.ledger import pools, scripts, server
 from jobseal.ledger.keys import Keys
+from jobseal.ledger.lines import Exchange, Lines
 from jobseal.ledger.refusals import refusal
 from jobseal.ledger.scripts import Call, Flow
-from jobseal.ledger.server import Command, Server
+from jobseal.ledger.server import Server
 
 T = TypeVar("T")
-Exchange = Generator[Command, Any, T]
-"""Commands that belong on one connection."""
 
 PATIENCE = 2.3  # no new try starts after this many seconds
 DEADLINE = 4.5
 PAUSE = 0.05
-ASYNC_CONNECTIONS = 16
 _SERVER_SECONDS = 5  # how long what is known of the server is trusted
-
-# A damaged record may hold any bytes. It must reach verification, and not break the connection.
-_TEXT = {"decode_responses": True, "encoding_errors": "replace"}
 
 
 class Ledger:
@@ -40,11 +32,11 @@ class Ledger:
         self._app = app
         self._server: Server | None = None
         self._server_until = 0.0
-        self._loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _AsyncSide] = weakref.WeakKeyDictionary()
+        self._lines = Lines(url)
 
     @cached_property
-    def pool(self) -> redis.ConnectionPool:
-        return pools.pool(self.url, **_TEXT)
+    def subscribers(self) -> ConnectionPool:
+        return pools.pool(self.url)
 
     def run(self, flow: Flow[T], *, while_: Callable[[], bool] | None = None) -> T:
         """Raises `redis_unavailable` within five seconds, or keeps trying as long as `while_` holds."""
@@ -97,7 +89,7 @@ class Ledger:
         start = time.monotonic()
         while True:
             try:
-                return self._converse(make())
+                return self._lines.converse(make())
             except (exceptions.RedisError, OSError) as error:
                 time.sleep(self._pause_after(error, start, while_))
 
@@ -106,59 +98,9 @@ class Ledger:
         while True:
             try:
                 async with asyncio.timeout(DEADLINE - (0 if while_ else time.monotonic() - start)):
-                    return await self._aconverse(make())
+                    return await self._lines.aconverse(make())
             except (exceptions.RedisError, OSError) as error:
                 await asyncio.sleep(self._pause_after(error, start, while_))
-
-    def _converse(self, exchange: Exchange[T]) -> T:
-        connection = self.pool.get_connection()
-        try:
-            command = next(exchange)
-            while True:
-                connection.send_command(*command)
-                try:
-                    reply = connection.read_response()
-                except exceptions.ResponseError as error:
-                    command = exchange.throw(error)
-                else:
-                    command = exchange.send(reply)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
-        except BaseException:
-            connection.disconnect()  # a reply may still be on its way, and the next caller would read it
-            raise
-        finally:
-            self.pool.release(connection)
-
-    async def _aconverse(self, exchange: Exchange[T]) -> T:
-        side = self._async_side()
-        async with side.turns:
-            connection = await side.pool.get_connection()
-            try:
-                command = next(exchange)
-                while True:
-                    await connection.send_command(*command)
-                    try:
-                        reply = await connection.read_response()
-                    except exceptions.ResponseError as error:
-                        command = exchange.throw(error)
-                    else:
-                        command = exchange.send(reply)
-            except StopIteration as done:
-                return done.value  # type: ignore[no-any-return]
-            except BaseException:
-                await connection.disconnect(nowait=True)
-                raise
-            finally:
-                await side.pool.release(connection)
-
-    def _async_side(self) -> "_AsyncSide":
-        loop = asyncio.get_running_loop()
-        if loop not in self._loops:
-            for closed in [other for other in self._loops if other.is_closed()]:
-                del self._loops[closed]
-            self._loops[loop] = _AsyncSide(self.url)
-        return self._loops[loop]
 
     def _pause_after(self, error: Exception, start: float, while_: Callable[[], bool] | None) -> float:
         """How long to wait before the next try. Raises if there is to be none."""
@@ -182,11 +124,3 @@ class Ledger:
 def _passing(error: exceptions.ResponseError) -> bool:
     kinds = exceptions.ReadOnlyError | exceptions.MasterDownError | exceptions.NoPermissionError
     return isinstance(error, kinds) or str(error).startswith(("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED", "WAIT"))
-
-
-class _AsyncSide:
-    """Async connections belong to one event loop. A crowd of callers shares a few."""
-
-    def __init__(self, url: str) -> None:
-        self.pool = pools.async_pool(url, **_TEXT)
-        self.turns = asyncio.Semaphore(ASYNC_CONNECTIONS)

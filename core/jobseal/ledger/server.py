@@ -1,16 +1,13 @@
 """What kind of Redis this is, whether it is fit for a ledger, and what makes a write on it durable."""
 
-from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any
 
 from redis import ResponseError
 
 from jobseal.errors import JobsealError
 from jobseal.ledger import scripts
 from jobseal.ledger.keys import Keys
-
-Command = tuple[Any, ...]
+from jobseal.ledger.lines import Command, Exchange
 
 OLDEST = (7, 0)
 _WAIT_MS = 1500  # `appendfsync everysec` may take a whole second; the socket times out at two
@@ -69,7 +66,7 @@ class Server:
         return f"about 30 seconds of jobs, as `appendfsync` is `{self.fsync or 'unknown'}`"
 
 
-def inspect(keys: Keys) -> Generator[Command, Any, Server]:
+def inspect(keys: Keys) -> Exchange[Server]:
     text: str = yield ("INFO",)
     info = dict(line.split(":", 1) for line in text.splitlines() if ":" in line)
     try:

@@ -22,7 +22,7 @@ RECHECK = 1.0
 def listen(ledger: Ledger, channel: str) -> Iterator[Callable[[float], bool]]:
     """Gives `wait(seconds)`, which says whether it was nudged. Subscribing counts as a nudge, because
     whatever happened before that was missed."""
-    subscription = redis.client.PubSub(ledger.pool)
+    subscription = redis.client.PubSub(ledger.subscribers)
 
     def wait(seconds: float) -> bool:
         seconds = max(0, min(seconds, RECHECK))

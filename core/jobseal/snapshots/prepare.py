@@ -125,7 +125,7 @@ def _call(spec: Spec, frozen_input: str, identity: str | None) -> str:
     dry_run = '"dry_run":true,' if spec.is_dry_run else ""
     return (
         f'{{{dry_run}"effect":"{declared.effect}","format":{canonical.FORMAT},'
-        f'"identity":{canonical.plain(identity)},"input":{frozen_input},"mode":"full",'
+        f'"identity":{canonical.dumps(identity)},"input":{frozen_input},"mode":"full",'
         f'"tool":"{declared.name}","version":"{declared.version}"}}'
     )
 

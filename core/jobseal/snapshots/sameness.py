@@ -9,6 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from jobseal.artifacts.artifact import Artifact
+
 Difference = tuple[str, str]  # where, and what happens there
 
 _SCALARS = {str, int, bool, float, bytes, type(None)}
@@ -26,7 +28,8 @@ def difference(given: Any, restored: Any) -> Difference | None:
     if isinstance(given, BaseModel):
         names = kind.model_fields
         fields = _first((name, getattr(given, name, None), getattr(restored, name, None)) for name in names)
-        return fields or difference(given.model_extra, restored.model_extra) or _unless(given == restored)
+        private = isinstance(given, Artifact) or given.__pydantic_private__ == restored.__pydantic_private__
+        return fields or difference(given.model_extra, restored.model_extra) or _unless(private)
     if isinstance(given, dict):
         if isinstance(given, OrderedDict) and list(given) != list(restored):
             return "", "Its keys would come back in another order"

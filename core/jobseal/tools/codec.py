@@ -62,7 +62,7 @@ class Codec:
     def hidden_fields(self) -> Iterator[str]:
         """The fields that JSON would lose: secret or excluded ones, at any depth."""
         for node in _walk(self._schema):
-            fields = node.get("fields", {})
+            fields = node["fields"] if node["type"] in ("model-fields", "typed-dict", "dataclass-args") else {}
             named = fields.items() if isinstance(fields, dict) else ((f["name"], f) for f in fields)
             for name, field in named:
                 if field.get("serialization_exclude") or field.get("serialization_exclude_if"):

@@ -5,7 +5,6 @@ import inspect
 import typing
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -69,8 +68,7 @@ def result_codec(function: Callable[..., Any]) -> Codec:
     return Codec(typing.get_type_hints(function, include_extras=True).get("return", Any))
 
 
-@cache
-def details_model(error: type) -> type[BaseModel]:
+def details_model(error: type[ToolError]) -> type[BaseModel]:
     """The annotated attributes of a declared error."""
     hints = typing.get_type_hints(error, include_extras=True)
     fields: dict[str, Any] = {

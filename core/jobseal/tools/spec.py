@@ -101,7 +101,7 @@ class Spec:
         if self.declared.identity is None:
             return None
         identity = self.declared.identity(**{name: arguments[name] for name in self.identity_parameters})
-        return None if identity is None else str(identity)
+        return None if identity is None else str(identity).encode(errors="backslashreplace").decode()
 
     @cached_property
     def identity_parameters(self) -> list[str]:

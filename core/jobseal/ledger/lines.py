@@ -1,0 +1,110 @@
+"""Connections for the ledger's commands.
+
+redis-py makes them, so TLS, ACLs and Sentinel are its business. They are kept here and not in its pools,
+whose bookkeeping and argument encoding cost more than the rest of a short job together.
+"""
+
+import asyncio
+import os
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import hiredis
+import redis
+import redis.asyncio
+
+from jobseal.ledger import pools
+
+T = TypeVar("T")
+Command = tuple[Any, ...]
+Exchange = Generator[Command, Any, T]
+"""Commands that belong on one connection. It is sent their replies, and thrown Redis's errors."""
+
+ASYNC_CONNECTIONS = 16  # for one event loop, however many callers it has
+
+# A damaged record may hold any bytes. It must reach verification, and not break the connection.
+_OPTIONS = {"decode_responses": True, "encoding_errors": "replace", "max_connections": 2**62}
+
+
+@dataclass
+class _Loop:
+    maker: redis.asyncio.ConnectionPool
+    idle: list[Any] = field(default_factory=list)
+    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(ASYNC_CONNECTIONS))
+
+
+class Lines:
+    """When one connection fails, the idle ones are closed with it: they lead to the same dead server."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._pid = os.getpid()
+        self._idle: list[Any] = []
+        self._loops: dict[asyncio.AbstractEventLoop, _Loop] = {}
+
+    def converse(self, exchange: Exchange[T]) -> T:
+        connection = self._take() or self._maker.make_connection()
+        try:
+            connection.connect()
+            command = next(exchange)
+            while True:
+                connection.send_packed_command([hiredis.pack_command(command)], check_health=False)
+                try:
+                    reply = connection.read_response()
+                except redis.ResponseError as error:
+                    command = exchange.throw(error)
+                else:
+                    command = exchange.send(reply)
+        except StopIteration as done:
+            self._idle.append(connection)
+            return done.value  # type: ignore[no-any-return]
+        except BaseException:
+            while connection:  # a reply may still be on its way, and the next caller would read it
+                connection.disconnect()
+                connection = self._take()
+            raise
+
+    async def aconverse(self, exchange: Exchange[T]) -> T:
+        loop = self._loop()
+        async with loop.turns:
+            connection = loop.idle.pop() if loop.idle else loop.maker.make_connection()
+            try:
+                await connection.connect()
+                command = next(exchange)
+                while True:
+                    await connection.send_packed_command(hiredis.pack_command(command), check_health=False)
+                    try:
+                        reply = await connection.read_response()
+                    except redis.ResponseError as error:
+                        command = exchange.throw(error)
+                    else:
+                        command = exchange.send(reply)
+            except StopIteration as done:
+                loop.idle.append(connection)
+                return done.value  # type: ignore[no-any-return]
+            except BaseException as error:
+                await connection.disconnect(nowait=True)
+                while loop.idle and isinstance(error, Exception):
+                    await loop.idle.pop().disconnect(nowait=True)
+                raise
+
+    @cached_property
+    def _maker(self) -> redis.ConnectionPool:
+        return pools.pool(self._url, **_OPTIONS)
+
+    def _take(self) -> Any:
+        if self._pid != os.getpid():  # forked: the parent's sockets are not ours to use
+            self._idle, self._pid = [], os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def _loop(self) -> _Loop:
+        running = asyncio.get_running_loop()
+        if running not in self._loops:
+            self._loops = {loop: own for loop, own in self._loops.items() if not loop.is_closed()}
+            self._loops[running] = _Loop(pools.async_pool(self._url, **_OPTIONS))
+        return self._loops[running]

@@ -1,0 +1,61 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.harness.cluster import Cluster
+from tests.harness.waiting import until
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith("JOBSEAL_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    """Away from any `.jobseal/` that a developer's own `jobseal dev` left in the checkout."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def new_cluster(tmp_path):
+    clusters = []
+
+    def make(*args, **settings):
+        folder = tmp_path / f"cluster-{len(clusters)}"
+        folder.mkdir()
+        clusters.append(Cluster(folder, *args, **settings))
+        return clusters[-1]
+
+    yield make
+    for cluster in clusters:
+        cluster.close()
+        print(cluster.logs())  # pytest shows it if the test failed
+
+
+@pytest.fixture
+def cluster(new_cluster):
+    """A Redis of the test's own, with no service running yet."""
+    return new_cluster()
+
+
+@pytest.fixture(scope="session")
+def _shared(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("shared")) as cluster:
+        options = {"worker": ["--concurrency", 3], "poller": [], "scheduler": []}
+        services = [cluster.spawn(name, *more, PLANTED_TOKEN="tok-8f3a/91c7+planted") for name, more in options.items()]
+        cluster.api()
+        for service in services:
+            until(lambda service=service: cluster.has_joined(service))
+        yield cluster
+
+
+@pytest.fixture
+def live(_shared):
+    """Every service, shared by the tests that break nothing."""
+    yield _shared
+    print(_shared.logs())

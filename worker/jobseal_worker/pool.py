@@ -1,0 +1,41 @@
+"""Celery's prefork pool, made to say how its processes ended and to notice it promptly."""
+
+import os
+import time
+from typing import Any
+
+from celery.concurrency import asynpool, prefork
+
+_AsynPool: Any = asynpool.AsynPool  # its stubs leave out the private method that is overridden here
+_started: dict[int, Any] = {}  # billiard's handle of each process, kept after the pool has forgotten it
+
+
+class _Pool(_AsynPool):  # type: ignore[misc]
+    def _create_worker_process(self, i: int) -> Any:
+        process = super()._create_worker_process(i)
+        _started[process.pid] = process._popen
+        return process
+
+    def register_with_event_loop(self, hub: Any) -> None:
+        super().register_with_event_loop(hub)
+        # Celery counts a dead slot as busy until the pool is next looked after, which it does every 5 s.
+        hub.call_repeatedly(0.25, self.maintain_pool)
+
+
+class TaskPool(prefork.TaskPool):
+    Pool = _Pool
+
+
+def exit_code(pid: int) -> int | None:
+    """Of a slot that has died. Only the pool may reap it, so this peeks at the zombie or asks what the pool saw."""
+    handle = _started.pop(pid, None)
+    for _ in range(20):
+        if handle and handle.returncode is not None:
+            return int(handle.returncode)
+        try:
+            if seen := os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                return seen.si_status if seen.si_code == os.CLD_EXITED else -seen.si_status
+        except (ChildProcessError, AttributeError):
+            pass
+        time.sleep(0.005)
+    return None
