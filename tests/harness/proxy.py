@@ -17,7 +17,7 @@ class Proxy:
         self.url = server.url.replace(f":{server.port}/", f":{self.port}/")
         self.lose_reply = lambda request: False
         self.lost = 0
-        self.refusing = False
+        self._refusals = 0
         self._target = ("127.0.0.1", server.port)
         self._sockets = set()
         self._listener = socket.create_server(("127.0.0.1", self.port), backlog=512)
@@ -26,6 +26,14 @@ class Proxy:
     def cut(self):
         for connection in list(self._sockets):
             _hang_up(connection)
+
+    def refuse(self):
+        """Cut every connection, and each new one until `admit`."""
+        self._refusals += 1
+        self.cut()
+
+    def admit(self):
+        self._refusals -= 1
 
     def close(self):
         _hang_up(self._listener)
@@ -40,7 +48,7 @@ class Proxy:
 
     def _serve(self, client):
         with client, suppress(OSError):
-            if self.refusing:
+            if self._refusals:
                 return
             with socket.create_connection(self._target) as upstream:
                 doomed = threading.Event()

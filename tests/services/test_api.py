@@ -47,9 +47,9 @@ def test_submit_and_long_poll(http, key):
         {"a": 2**64, "b": 1},
         key,
     )
-    assert job.keys() >= set(
-        ["id", "tool", "version", "queue", "tenant", "batch", "state", "waiting", "fingerprint", "input", "attempt", "progress", "result", "error", "approval", "generation", "artifacts", "cost", "cancel_requested", "retry_of", "created_at", "started_at", "finished_at"]
-    )
+    promised = """id tool version queue tenant batch state waiting fingerprint input attempt progress result error
+        approval generation artifacts cost cancel_requested retry_of created_at started_at finished_at"""
+    assert job.keys() >= set(promised.split())
 
 
 def test_a_long_poll_gives_the_job_as_it_stands_when_the_wait_is_over(live, http, key):

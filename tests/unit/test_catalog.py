@@ -129,7 +129,8 @@ def test_tools_come_only_from_listed_modules_and_packages(tmp_path, monkeypatch)
 
     head = "from cat_home import app\n"
     files = {
-        "cat_home.py": "from jobseal import App\napp = App('c', modules=['cat_good', 'cat_early', 'cat_late', 'cat_exits'],"
+        "cat_home.py": "from jobseal import App\n"
+        "app = App('c', modules=['cat_good', 'cat_early', 'cat_late', 'cat_exits'],"
         " packages=['cat_named', 'cat_absent'])",
         "cat_good.py": head + tool("good"),
         "cat_unlisted.py": head + tool("unlisted"),

@@ -1,0 +1,42 @@
+"""One app at two releases. RELEASE says which."""
+
+import os
+
+from jobseal import App
+from tests.harness import effects
+
+app = App("tests")
+
+
+def ran(key, release, **arguments):
+    effects.record("ran", key, release=release)
+    return {"release": release, **arguments}
+
+
+if os.environ.get("RELEASE") == "new":
+
+    @app.tool(effect="write")
+    def extended(key: str, quality: int = 80) -> dict:
+        return ran(key, "new", quality=quality)
+
+    @app.tool(effect="write")
+    def retyped(key: str, size: float) -> dict:
+        return ran(key, "new", size=size)
+
+    @app.tool(effect="write", version="2")
+    def bumped(key: str) -> dict:
+        return ran(key, "new")
+
+else:
+
+    @app.tool(effect="write")
+    def extended(key: str) -> dict:
+        return ran(key, "old")
+
+    @app.tool(effect="write")
+    def retyped(key: str, size: int) -> dict:
+        return ran(key, "old", size=size)
+
+    @app.tool(effect="write")
+    def bumped(key: str) -> dict:
+        return ran(key, "old")

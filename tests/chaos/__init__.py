@@ -1,0 +1,1 @@
+"""`python -m tests.chaos`: many jobs through many random faults, judged by the effects log."""

@@ -1,0 +1,71 @@
+"""The jobs of a chaos run, for jobseal and for plain Celery."""
+
+import asyncio
+import os
+import time
+
+from celery import Celery
+
+from jobseal import App, Context, Pending, Ready
+from tests.harness import effects
+
+app = App("chaos")
+
+
+def work(key: str, seconds: float) -> str:
+    effects.record("effect", key)
+    time.sleep(seconds)
+    effects.record("done", key)
+    return key
+
+
+read = app.tool(effect="read", name="read")(work)
+write = app.tool(effect="write", name="write")(work)
+
+
+@app.tool(effect="write")
+async def write_async(ctx: Context, key: str, seconds: float) -> str:
+    effects.record("effect", key)
+    ctx.progress(0.5)
+    await asyncio.sleep(seconds)
+    effects.record("done", key)
+    return key
+
+
+class Blind:
+    """A provider at which a lost submit cannot be looked up."""
+
+    async def submit(self, ctx: Context, key: str, seconds: float) -> dict:
+        effects.record("effect", key)
+        ref = {"key": key, "ready": time.monotonic() + 1}
+        (effects.folder() / "orders" / ctx.submit_token).symlink_to(key)
+        await asyncio.sleep(seconds)
+        return ref
+
+    async def poll(self, ctx: Context, ref: dict) -> Pending | Ready:
+        return Ready(ref["key"]) if time.monotonic() >= ref["ready"] else Pending()
+
+    def accept(self, ctx: Context, ref: dict, output: str) -> str:
+        effects.record("done", output)
+        return output
+
+
+class Findable(Blind):
+    async def find(self, ctx: Context) -> dict | None:
+        order = effects.folder() / "orders" / ctx.submit_token
+        return {"key": str(order.readlink()), "ready": 0} if order.is_symlink() else None
+
+
+blind = app.generation(poll_every=0.5)(Blind)
+findable = app.generation(poll_every=0.5)(Findable)
+
+
+def plain_celery(url, late_acks):
+    celery = Celery("chaos", broker=url, backend=url, set_as_current=False)
+    if late_acks:
+        celery.conf.update(task_acks_late=True, task_reject_on_worker_lost=True, worker_prefetch_multiplier=1)
+    celery.task(name="work", shared=False)(work)
+    return celery
+
+
+celery = plain_celery(os.environ.get("JOBSEAL_REDIS_URL"), os.environ.get("LATE_ACKS") == "1")

@@ -1,0 +1,109 @@
+"""What must be true of a ledger at every instant, read straight from Redis."""
+
+import json
+from collections import Counter, defaultdict
+
+from jobseal.jobs.records import FINAL
+from jobseal.ledger.keys import TEMPLATES
+
+# docs/jobs.md shows this table, and a test keeps the two the same.
+MOVES = {
+    None: {"queued", "scheduled"},
+    "scheduled": {"queued", "cancelled"},
+    "queued": {"running", "generating", "cancelled"},
+    "running": {"queued", "scheduled", "needs_review", "succeeded", "failed", "cancelled"},
+    "generating": {"queued", "scheduled", "needs_review", "succeeded", "failed", "cancelled"},
+    "needs_review": {"queued", "generating", "succeeded", "failed"},
+}
+STATES = {state for targets in MOVES.values() for state in targets}
+
+_DUMP = """
+local all = {}
+for _, key in ipairs(redis.call('KEYS', ARGV[1] .. '*')) do
+  local kind = redis.call('TYPE', key).ok
+  local read = {hash = {'HGETALL', key}, zset = {'ZRANGE', key, 0, -1, 'WITHSCORES'}, set = {'SMEMBERS', key},
+                list = {'LRANGE', key, 0, -1}, string = {'GET', key}}
+  all[string.sub(key, #ARGV[1] + 1)] = {kind, redis.call(unpack(read[kind]))}
+end
+return cjson.encode(all)
+"""
+
+
+def dump(redis, keys):
+    """The whole ledger at one instant, as {key's name: {key's parts: value}}."""
+    ledger = defaultdict(dict)
+    by_length = sorted(TEMPLATES.items(), key=lambda item: -len(item[1].partition("{")[0]) - ("{" in item[1]) / 2)
+    for key, (kind, value) in json.loads(redis.eval(_DUMP, 0, keys.prefix)).items():
+        value = dict(zip(value[::2], value[1::2], strict=True)) if kind in ("hash", "zset") else value
+        for name, template in by_length:
+            stem, has_parts, _ = template.partition("{")
+            if key.startswith(stem) if has_parts else key == stem:
+                ledger[name][key.removeprefix(stem)] = value
+                break
+        else:
+            raise AssertionError(f"{key} is not in the map of keys")
+    return ledger
+
+
+def lane(job):
+    return f"{job['queue']}/{job['tool']}/{job['contract']}"
+
+
+def check(ledger):
+    jobs = ledger["job"]
+
+    def single(name):
+        return ledger[name].get("", {})
+
+    def members(name):
+        return {part: set(value) for part, value in ledger[name].items()}
+
+    def grouped(by, where=lambda job: True):
+        groups = defaultdict(set)
+        for id, job in jobs.items():
+            if where(job):
+                groups[by(job)].add(id)
+        return groups
+
+    def in_state(*states):
+        return {id for id, job in jobs.items() if job["state"] in states}
+
+    def between_steps(job):
+        return job["state"] == "generating" and "token" not in job
+
+    # The indexes agree with the records.
+    assert set(single("all")) == set(jobs) == set(ledger["data"]) == set(ledger["events"])
+    for field in ("state", "tool", "tenant"):
+        assert members(f"by_{field}") == grouped(lambda job, field=field: job[field])
+    assert set(single("finished")) == in_state(*FINAL)
+    assert ledger["idempotency"] == {f"{job['tenant']}:{job['key']}": id for id, job in jobs.items() if "key" in job}
+    assert single("lane_jobs") == {name: str(len(ids)) for name, ids in grouped(lane).items()}
+    assert single("lanes").keys() == single("lane_jobs").keys()
+
+    # Each job that is not settled is in exactly one place from which it will move on.
+    assert set(single("scheduled")) == in_state("scheduled")
+    assert members("ready") == grouped(lane, lambda job: job["state"] == "queued")
+    assert single("heads") == {name: next(iter(ready.values())) for name, ready in ledger["ready"].items()}
+    assert members("steps") == grouped(lane, lambda job: between_steps(job) and "suspect" not in job)
+    assert members("suspects") == grouped(lane, lambda job: between_steps(job) and "suspect" in job)
+
+    # One live lease, held by a worker that the reaper knows of.
+    leases = sorted((id, worker, token) for worker, held in ledger["leases"].items() for id, token in held.items())
+    assert leases == sorted((id, job["worker"], job["token"]) for id, job in jobs.items() if "token" in job)
+    assert in_state("running") <= {id for id, _, _ in leases} <= in_state("running", "generating")
+    assert ledger["leases"].keys() | ledger["turns"].keys() | ledger["serves"].keys() <= set(single("workers"))
+    assert ledger["worker"].keys() == set(single("workers"))
+    capacity = Counter()
+    for worker, lanes in ledger["serves"].items():
+        capacity.update(dict.fromkeys(lanes, int(ledger["worker"][worker]["slots"])))
+    assert single("capacity") == {name: str(slots) for name, slots in capacity.items()}
+
+    # The events tell the record's story, in allowed moves, so there is at most one final state.
+    for id, job in jobs.items():
+        story = [kind for kind, *_ in map(json.loads, ledger["events"][id]) if kind in STATES]
+        assert story[-1] == job["state"]
+        for before, after in zip([None, *story], story, strict=False):
+            assert after in MOVES.get(before, ()), story
+        assert ("result" in ledger["data"][id]) == (job["state"] == "succeeded")
+        assert "code" in job or job["state"] not in ("failed", "cancelled", "needs_review")
+        assert not ("cancel" in job and job["state"] in ("queued", "scheduled"))

@@ -1,0 +1,274 @@
+"""The real Lua scripts, driven in arbitrary orders, with repeats and long-delayed copies of earlier calls."""
+
+import itertools
+import json
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from jobseal import JobsealError
+from jobseal.jobs import operations
+from jobseal.jobs.records import FINAL, STATES, Decision
+from jobseal.ledger import attempts, fleet
+from jobseal.ledger.attempts import Outcome
+from tests.ledger import audit
+
+ANY = ["succeeded", "failed", "cancelled", "retry", "unavailable", "error", "unverified", "crashed", "shutdown"]
+OUTCOMES = {
+    None: [*ANY, "timeout", "unstarted"],
+    "submitting": ["submitted"] * 4 + ["retry", "unavailable", "failed", "unknown", "error", "crashed", "shutdown"],
+    "polling": ["pending", "ready", "ready", "abandon", "abandon", "failed", "error", "crashed", "shutdown"],
+    "accepting": ["succeeded", "failed", "unknown", "error", "crashed"],
+    "cancelling": ["cancelled", "failed", "unknown", "error", "crashed"],
+}
+NOTHING_WAS_DONE = ("retry", "unavailable", "unstarted")
+WORKERS = {"w1": "tool", "w2": "tool", "p1": "generation", "p2": "generation"}
+
+pick = st.integers(0, 10**6)
+workers = st.sampled_from(sorted(WORKERS))
+
+
+class Ledger(RuleBasedStateMachine):
+    def __init__(self, cluster, moves):
+        super().__init__()
+        self.cluster, self.redis, self.keys, self.moves = cluster, cluster.redis.client, cluster.ledger.keys, moves
+        self.tools = [getattr(cluster.tools, name) for name in ("reader", "writer", "render")]
+        self.redis.flushall()
+        self.turns = itertools.count(1)
+        self.ids, self.claims, self.calls = [], [], []
+        self.final = {}
+        self.starts, self.allowed = defaultdict(set), Counter()
+
+    def run(self, flow):
+        """Run each of a flow's calls twice, as if every first reply were lost."""
+
+        def send(call):
+            return (yield call)
+
+        reply = None
+        with suppress(JobsealError):
+            while True:
+                try:
+                    call = flow.send(reply)
+                except StopIteration as done:
+                    return done.value
+                self.calls.append(call)
+                first, before = self.cluster.ledger.run(send(call)), self.records()
+                reply = self.cluster.ledger.run(send(call))
+                if call.script != "reap":  # which moves on to the next dead worker
+                    assert self.records() == before, f"repeating {call.script} changed a job"
+                if call.script in ("claim", "claim_steps", "finish"):
+                    assert claimed(call, first) == claimed(call, reply)
+                reply = first
+
+    def records(self):
+        ledger = audit.dump(self.redis, self.keys)
+        return [ledger[name] for name in ("job", "data", "events")]
+
+    def token(self, worker):
+        return f"slot-{worker}.{next(self.turns)}"
+
+    def took(self, claim):
+        if claim:
+            self.claims.append(claim)
+            if claim.record["tool"] == "writer":
+                self.starts[claim.id].add(claim.token)
+
+    def some_claim(self, number):
+        """Usually a live one, and sometimes one whose lease is long gone."""
+        live = [c for c in self.claims if self.redis.hget(self.keys("job", c.id), "token") == c.token]
+        among = live if live and number % 4 else self.claims
+        return among[number // 4 % len(among)]
+
+    def some_job(self, number, *states):
+        among = [id for id in self.ids if self.redis.hget(self.keys("job", id), "state") in states] or self.ids
+        return among[number % len(among)]
+
+    @initialize()
+    def start(self):
+        for worker in WORKERS:
+            self.heartbeat(worker, 2)
+        for tool in range(3):
+            self.admit(tool, 0, None, 0)
+
+    @rule(
+        tool=st.integers(0, 2),
+        delay=st.sampled_from([0, 0, 3600]),
+        key=st.sampled_from([None, "k"]),
+        priority=st.integers(-1, 1),
+    )
+    def admit(self, tool, delay, key, priority):
+        chosen = self.tools[tool].options(delay=delay, idempotency_key=key, priority=priority)
+        order = chosen._order(("key",) if tool == 2 else ("key", []), {})
+        if id := self.run(operations.admit(self.cluster.deployment, order)):
+            self.ids.append(id)
+
+    @rule(worker=workers, slots=st.sampled_from([0, 1, 2, 2]))
+    def heartbeat(self, worker, slots):
+        lanes = [tool._spec.lane for tool in self.tools if slots and tool._spec.declared.kind == WORKERS[worker]]
+        self.run(fleet.heartbeat(worker, fleet.Offer(WORKERS[worker], slots, lanes), {}, 3600))
+
+    @rule(worker=workers, alone=st.booleans())
+    def claim(self, worker, alone):
+        if WORKERS[worker] == "tool":
+            return self.took(self.run(attempts.claim(worker, self.token(worker))))
+        self.time_passes("steps", "suspects")
+        alone = alone and bool(self.redis.keys(self.keys("suspects", "*")))
+        for claim in self.run(attempts.claim_steps(worker, self.token(worker), 2, alone=alone))[0]:
+            self.took(claim)
+        return None
+
+    @precondition(lambda self: self.claims)
+    @rule(number=pick)
+    def intend(self, number):
+        self.intend_for(self.some_claim(number))
+
+    def intend_for(self, claim):
+        if claim.record.get("phase") == "submitting" and self.run(attempts.intend(claim)) == "go":
+            self.starts[claim.id].add(claim.token)
+
+    @precondition(lambda self: self.claims)
+    @rule(number=pick, how=pick, delay=st.sampled_from([0, 3_600_000]), claim_next=st.booleans())
+    def finish(self, number, how, delay, claim_next):
+        claim = self.some_claim(number)
+        kinds = OUTCOMES[claim.record.get("phase")]
+        kind, worker = kinds[how % len(kinds)], claim.record["worker"]
+        if kind == "submitted":
+            self.intend_for(claim)
+        code = None if kind in ("succeeded", "unstarted") else kind
+        outcome = Outcome(kind, value='"value"', code=code, delay=delay)
+        live = self.redis.hget(self.keys("job", claim.id), "token") == claim.token
+        before = self.redis.hgetall(self.keys("job", claim.id))
+        self.allowed[claim.id] += live and kind in NOTHING_WAS_DONE
+        if claim_next and WORKERS[worker] == "tool":
+            self.took(self.run(attempts.finish_and_claim(claim, outcome, worker, self.token(worker))))
+        elif not self.run(attempts.finish(claim.id, claim.token, outcome)):
+            assert not live
+            assert self.redis.hget(self.keys("job", claim.id), "state") == before.get("state")
+        else:
+            assert live or kind == "submitted", "a stale token settled an attempt"
+        if live and claim_next and WORKERS[worker] == "generation":
+            self.claim(worker, alone=True)
+
+    @precondition(lambda self: self.claims)
+    @rule(number=pick, type=st.sampled_from(["log", "progress", "checkpoint"]))
+    def note(self, number, type):
+        self.run(attempts.note(self.some_claim(number), next(self.turns), type, json.dumps({"message": str(number)})))
+
+    @rule(number=pick)
+    def cancel(self, number):
+        self.run(operations.cancel(self.ids[number % len(self.ids)]))
+
+    @rule(
+        number=pick,
+        outcome=st.sampled_from(["succeeded", "failed", "rerun", "attach"]),
+        stale=st.sampled_from([0, 0, 1]),
+    )
+    def resolve(self, number, outcome, stale):
+        id = self.some_job(number, "needs_review")
+        if job := self.run(operations.read(id)):
+            file = vars(self.cluster.app.upload(b"x")) if job.tool == "render" and outcome == "succeeded" else "r"
+            decision = Decision(attempt=job.attempt + stale, outcome=outcome, result=file, ref="ref")
+            resolved = self.run(operations.resolve(self.cluster.deployment, id, None, "tester", decision))
+            assert not (resolved and (stale or job.state != "needs_review"))
+            self.allowed[id] += bool(resolved) and outcome == "rerun"
+
+    @rule(number=pick)
+    def retry(self, number):
+        id = self.some_job(number, "failed", "cancelled")
+        if job := self.run(operations.retry(self.cluster.deployment, id, None, "tester", confirm=True)):
+            self.ids.append(job.id)
+
+    @rule(worker=workers, politely=st.booleans(), comes_back=st.booleans())
+    def worker_dies(self, worker, politely, comes_back):
+        self.run(fleet.leave(worker)) if politely else self.redis.zadd(self.keys("workers"), {worker: 0}, xx=True)
+        seconds, _ = self.redis.time()
+        self.redis.hset(self.keys("meta"), mapping={"pulse": seconds * 1000, "watching_since": 1})
+        self.run(fleet.reap())
+        if comes_back:
+            self.heartbeat(worker, 2)
+
+    @rule()
+    def release_due(self):
+        self.time_passes("scheduled")
+        self.run(fleet.release_due())
+
+    @rule(number=pick)
+    def delayed_copy_arrives(self, number):
+        def send():
+            yield self.calls[-1 - number % min(len(self.calls), 30)]
+
+        self.cluster.ledger.run(send())
+
+    @precondition(lambda self: self.final)
+    @rule()
+    def retention_ends(self):
+        self.run(fleet.purge(0))
+        # No request is in flight for as long as the retention.
+        self.calls = [call for call in self.calls if call.script != "admit"]
+
+    def time_passes(self, *names):
+        for key in (key for name in names for key in self.redis.keys(self.keys(name, "*"))):
+            self.redis.zadd(key, dict.fromkeys(self.redis.zrange(key, 0, -1), 0))
+
+    @invariant()
+    def holds(self):
+        ledger = audit.dump(self.redis, self.keys)
+        audit.check(ledger)
+        for id, job in ledger["job"].items():
+            outcome = (job["state"], ledger["data"][id].get("result"))
+            assert self.final.get(id, outcome) == outcome
+            if job["state"] in FINAL:
+                self.final[id] = outcome
+            assert len(self.starts[id]) <= 1 + self.allowed[id], "what is not repeatable was started again"
+            story = [kind for kind, *_ in map(json.loads, ledger["events"][id]) if kind in audit.STATES]
+            self.moves.update(zip([None, *story], story, strict=False))
+        assert set(self.ids) <= ledger["job"].keys() | self.final.keys(), "a job was lost"
+        counts = Counter(job["state"] for job in ledger["job"].values())
+        assert self.cluster.ledger.run(fleet.overview()).counts == {state: counts[state] for state in STATES}
+
+    def teardown(self):
+        """Bring everything to an end. Then retention must leave no key but `meta`."""
+        if not self.ids:
+            return
+        for worker in WORKERS:
+            self.worker_dies(worker, politely=False, comes_back=False)
+        self.heartbeat("p1", 2)
+        self.time_passes("steps", "suspects")
+        for alone in (False, True):
+            for claim in self.run(attempts.claim_steps("p1", self.token("p1"), 100, alone=alone))[0]:
+                self.run(attempts.finish(claim.id, claim.token, Outcome("failed", code="end")))
+        self.run(fleet.leave("p1"))
+        for id in set(self.ids):
+            if (job := self.run(operations.read(id))) and job.state not in FINAL:
+                decision = Decision(attempt=job.attempt, outcome="failed")
+                self.run(operations.resolve(self.cluster.deployment, id, None, "tester", decision))
+                self.run(operations.cancel(id))
+        self.holds()
+        self.run(fleet.purge(0))
+        assert self.redis.keys() == [self.keys("meta")]
+
+
+def claimed(call, reply):
+    rows = {"claim": lambda: reply, "claim_steps": lambda: reply[0], "finish": lambda: reply[1]}[call.script]()
+    return sorted((json.loads(row[0])["id"], json.loads(row[0])["token"]) for row in rows)
+
+
+def test_the_ledgers_invariants_hold_in_any_order(new_cluster):
+    cluster, moves = new_cluster(), set()
+    cluster.redis.client.config_set("appendonly", "no")
+    run_state_machine_as_test(
+        lambda: Ledger(cluster, moves), settings=settings(max_examples=60, stateful_step_count=80)
+    )
+    every_move = {(before, after) for before, targets in audit.MOVES.items() for after in targets}
+    assert every_move - moves == set(), "these moves were never explored"
