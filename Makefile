@@ -10,8 +10,10 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 demo: .venv/.runtime
 	@$(BIN)/jobseal demo --install-redis $(IMAGES)
 
+# The fault tests hold the product to deadlines, so they get the machine to themselves.
 test: .venv/.dev redis
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/faults
+	$(BIN)/pytest tests/faults
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -21,7 +23,7 @@ lint: .venv/.dev
 
 # Installs the built wheel and a git URL into new environments, so it needs git and a package index.
 integration: .venv/.dev redis
-	$(BIN)/pytest -m integration $(ARGS)
+	$(BIN)/pytest -m integration
 
 chaos: .venv/.dev redis
 	$(BIN)/pytest -m slow

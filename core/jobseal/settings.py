@@ -21,7 +21,8 @@ class Settings(BaseSettings):
     secrets_dir: Path | None = None
 
     durability: Literal["strict", "relaxed"] = "strict"
-    retention: float = Field(default=7 * limits.DAY, ge=0, le=limits.DELAY_SECONDS)
+    # No shorter than a submit's own repeats after a lost reply, which must still find the job.
+    retention: float = Field(default=7 * limits.DAY, ge=5, le=limits.DELAY_SECONDS)
     snapshot_ttl: float = Field(default=7 * limits.DAY, gt=0, le=limits.DELAY_SECONDS)
     lease: float = Field(default=7, ge=2, le=3600)
     grace: float = Field(default=5, ge=0, le=3600)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Iterator
 from datetime import date
 from typing import Any
@@ -148,6 +149,39 @@ def predict(ctx: Context) -> int:
 async def query(ctx: Context) -> bool:
     await asyncio.to_thread(int)
     return await ctx.resource(pool) is asyncio.get_running_loop()
+
+
+@app.resource
+async def session() -> AsyncIterator[None]:
+    await asyncio.sleep(0.05)
+    yield
+
+
+@app.tool(effect="read", timeout=10)
+async def gathers(ctx: Context) -> float:
+    await asyncio.gather(ctx.resource(session), ctx.resource(session))
+    return ctx.time_left
+
+
+@app.tool(effect="write")
+async def leaves(key: str, how: str) -> None:
+    async def leave() -> None:
+        raise {"exit": SystemExit, "interrupt": KeyboardInterrupt}[how.removesuffix(" in a task")]
+
+    effects.record("start", key)
+    if how != "normally":
+        await (asyncio.create_task(leave()) if how.endswith("task") else leave())
+    await asyncio.sleep(0.01)
+    effects.record("end", key)
+
+
+def dawdle(key: str) -> None:
+    time.sleep(0.5 if "JOBSEAL_SLOT" in os.environ else 0)
+
+
+@app.tool(effect="write", timeout=0.1, identity=dawdle)
+def slow_to_restore(key: str) -> None:
+    effects.record("start", key)
 
 
 @app.tool(effect="write", identity=lambda account: f"{os.environ.get('REGION', 'north')}/{account}")

@@ -4,6 +4,9 @@ import asyncio
 import os
 import signal
 import time
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from jobseal import Artifact, Context, Failed, Pending, Ready, Retry, ToolError, Unavailable
 from tests.harness import effects
@@ -117,10 +120,22 @@ class Blocking:
             effects.wait_at(key, lambda _: time.sleep(0.05))
 
 
+def only_until_charged(key: str) -> str:
+    if "TEST_FOLDER" in os.environ and calls("charge", key):
+        raise ValueError("too late")
+    return key
+
+
+class Perishable(Complete):
+    async def submit(self, ctx: Context, key: Annotated[str, AfterValidator(only_until_charged)]) -> dict:
+        return await super().submit(ctx, key)
+
+
 def register(app):
     quick = {"poll_every": 0.05, "backoff": 0.01}
     return {
         "render": app.generation(name="render", retries=1, **quick)(Complete),
+        "perishable": app.generation(**quick)(Perishable),
         "bare": app.generation(name="bare", **quick)(WithoutFindOrCancel),
         "blocking": app.generation(name="blocking", **quick)(Blocking),
         "hasty": app.generation(name="hasty", timeout=0.5, timeouts={"submit": 0.5}, **quick)(Complete),

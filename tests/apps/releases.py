@@ -3,6 +3,7 @@
 import os
 
 from jobseal import App
+from tests.apps import provider
 from tests.harness import effects
 
 app = App("tests")
@@ -27,7 +28,10 @@ if os.environ.get("RELEASE") == "new":
     def bumped(key: str) -> dict:
         return ran(key, "new")
 
+    app.generation(name="render", version="2")(provider.Complete)
+
 else:
+    render = app.generation(name="render", poll_every=0.05)(provider.Complete)
 
     @app.tool(effect="write")
     def extended(key: str) -> dict:

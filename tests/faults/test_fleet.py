@@ -45,6 +45,22 @@ def test_after_a_deploy_old_jobs_run_if_they_can_or_wait_to_be_prepared_again(re
     assert [len(cluster.effects("ran", key)) for key in "bc"] == [1, 1]
 
 
+def test_a_generation_that_no_poller_can_follow_says_so(releases):
+    cluster, old, _ = releases
+    poller = cluster.start("poller")
+    kept, dropped = (old.render.submit(key, {"until": ["done"]}) for key in ("kept", "dropped"))
+    until(lambda: len({entry.key for entry in cluster.effects("poll")}) == 2)
+    poller.terminate()
+    poller.wait()
+    assert (kept.info().state, kept.info().waiting) == ("generating", "no_worker")
+    cluster.start("poller", RELEASE="new")
+    assert kept.info().waiting == "no_compatible_worker"
+    assert (dropped.cancel().state, dropped.info().error.code) == ("needs_review", "cancel_failed")
+    cluster.effects.open("done")
+    cluster.start("poller")
+    assert kept.result(30).read() == b"kept"
+
+
 def test_a_queued_job_that_a_worker_can_run_is_not_replaced(cluster):
     cluster.worker(slots=1)
     cluster.tools.gated.submit("busy")

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from jobseal import JobsealError
+from jobseal.ledger import fleet
 from tests.harness.proxy import Proxy
 from tests.harness.redis_server import RedisServer, Sentinel
 from tests.harness.waiting import reaches, until
@@ -165,7 +166,7 @@ def test_a_sentinel_failover_loses_nothing_that_was_acknowledged(new_cluster, tm
     until(lambda: cluster.effects("start"))
     with load(cluster):
         getattr(primary, fault)()
-        until(lambda: replica.client.info("replication")["role"] == "master")
+        until(lambda: "+switch-master" in sentinel.output)
     cluster.effects.open("running-1")
     assert running.result(30) == 1
     assert all(service.alive for service in services)
@@ -191,7 +192,7 @@ def test_everysec_is_waited_for_or_its_loss_window_is_stated(new_cluster, tmp_pa
 
 
 def test_a_redis_near_its_limit_refuses_new_jobs_and_lets_the_admitted_finish(new_cluster, tmp_path):
-    cluster = new_cluster("tests.apps.unruly", RedisServer(tmp_path / "redis", maxmemory="12mb"), retention=0)
+    cluster = new_cluster("tests.apps.unruly", RedisServer(tmp_path / "redis", maxmemory="12mb"))
     cluster.worker()
     jobs = []
     with pytest.raises(JobsealError) as refused:
@@ -206,9 +207,7 @@ def test_a_redis_near_its_limit_refuses_new_jobs_and_lets_the_admitted_finish(ne
     assert {len(job.result(60)) for job in jobs} == {100_000}
     assert cluster.redis.client.info("memory")["used_memory"] > 1.5 * memory["maxmemory"]
     late = cluster.worker()
-    cluster.start("scheduler")
-    until(lambda: cluster.job_count() == 0)
-    cluster.processes[-1].kill()
+    until(lambda: cluster.ledger.run(fleet.purge(0)) == 0)
     cluster.processes[0].terminate()
     until(lambda: sum(member.offer.slots for member in cluster.overview().members) == 2)
     assert cluster.tools.quick.submit("after").result(30) in [slot.pid for slot in late.slots()]

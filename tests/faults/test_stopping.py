@@ -40,7 +40,7 @@ def test_cancel_reaches_a_draining_worker(cluster):
     job = cluster.tools.gated_write.submit("k")
     until(lambda: cluster.effects("start"))
     worker.terminate()
-    until(lambda: "Draining" in worker.output and "Warm shutdown" in worker.output)
+    until(lambda: "Draining" in worker.output)
     assert job.info(wait=1.5).state == "running"  # by now Celery's own remote control is deaf
     asked = time.monotonic()
     job.cancel()

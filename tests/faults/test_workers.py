@@ -1,6 +1,7 @@
 """Whole workers and pollers that die, freeze or are told to stop."""
 
 import signal
+import subprocess
 import time
 
 import pytest
@@ -102,6 +103,32 @@ def test_shutdowns_count_for_nothing_against_a_repeatable_job(cluster):
         worker.popen.send_signal(how)
         worker.wait()
         assert (job.info().state, cluster.overview().members) == ("queued", [])
+
+
+def test_sigterm_to_every_process_at_once_still_drains(cluster):
+    worker = cluster.worker()
+    job = cluster.tools.gated_write.submit("k")
+    until(lambda: cluster.effects("start"))
+    for process in worker.family():
+        process.terminate()
+    until(lambda: "Draining" in worker.output)
+    cluster.effects.open("k-1")
+    assert (job.result(30), worker.wait()) == (1, 0)
+
+
+@pytest.mark.slow
+def test_a_retired_slots_result_waits_out_an_outage_during_a_drain(cluster):
+    worker = cluster.worker("--recycle-after-jobs", 1)
+    job = cluster.tools.gated_write.submit("k")
+    (start,) = until(lambda: cluster.effects("start"))
+    cluster.redis.kill()
+    worker.terminate()
+    cluster.effects.open("k-1")
+    until(lambda: not is_running(start.pid))
+    with pytest.raises(subprocess.TimeoutExpired):
+        worker.wait(8)
+    cluster.redis.start()
+    assert (job.result(30), worker.wait()) == (1, 0)
 
 
 def test_a_worker_whose_tool_will_not_stop_still_exits(cluster):

@@ -49,6 +49,11 @@ def lane(job):
     return f"{job['queue']}/{job['tool']}/{job['contract']}"
 
 
+def moves(events):
+    states = [kind for kind, *_ in map(json.loads, events) if kind in STATES]
+    return list(zip([None, *states], states, strict=False))
+
+
 def check(ledger):
     jobs = ledger["job"]
 
@@ -100,10 +105,9 @@ def check(ledger):
 
     # The events tell the record's story, in allowed moves, so there is at most one final state.
     for id, job in jobs.items():
-        story = [kind for kind, *_ in map(json.loads, ledger["events"][id]) if kind in STATES]
-        assert story[-1] == job["state"]
-        for before, after in zip([None, *story], story, strict=False):
-            assert after in MOVES.get(before, ()), story
+        story = moves(ledger["events"][id])
+        assert story[-1][1] == job["state"]
+        assert all(after in MOVES.get(before, ()) for before, after in story), story
         assert ("result" in ledger["data"][id]) == (job["state"] == "succeeded")
         assert "code" in job or job["state"] not in ("failed", "cancelled", "needs_review")
         assert not ("cancel" in job and job["state"] in ("queued", "scheduled"))

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 from collections import Counter, defaultdict
 from contextlib import suppress
 
@@ -26,7 +27,9 @@ from tests.ledger import audit
 ANY = ["succeeded", "failed", "cancelled", "retry", "unavailable", "error", "unverified", "crashed", "shutdown"]
 OUTCOMES = {
     None: [*ANY, "timeout", "unstarted"],
-    "submitting": ["submitted"] * 4 + ["retry", "unavailable", "failed", "unknown", "error", "crashed", "shutdown"],
+    "submitting": ["submitted"] * 4
+    + ["unknown"] * 2
+    + ["retry", "unavailable", "failed", "error", "crashed", "shutdown"],
     "polling": ["pending", "ready", "ready", "abandon", "abandon", "failed", "error", "crashed", "shutdown"],
     "accepting": ["succeeded", "failed", "unknown", "error", "crashed"],
     "cancelling": ["cancelled", "failed", "unknown", "error", "crashed"],
@@ -46,7 +49,7 @@ class Ledger(RuleBasedStateMachine):
         self.redis.flushall()
         self.turns = itertools.count(1)
         self.ids, self.claims, self.calls = [], [], []
-        self.final = {}
+        self.final, self.made = {}, set()
         self.starts, self.allowed = defaultdict(set), Counter()
 
     def run(self, flow):
@@ -84,9 +87,14 @@ class Ledger(RuleBasedStateMachine):
             if claim.record["tool"] == "writer":
                 self.starts[claim.id].add(claim.token)
 
+    def spread(self, number):
+        """hypothesis favours 0, which would keep choosing the same job and outcome."""
+        return random.Random(f"{number} {len(self.calls)}").randrange(10**6)
+
     def some_claim(self, number):
         """Usually a live one, and sometimes one whose lease is long gone."""
         live = [c for c in self.claims if self.redis.hget(self.keys("job", c.id), "token") == c.token]
+        number = self.spread(number)
         among = live if live and number % 4 else self.claims
         return among[number // 4 % len(among)]
 
@@ -110,6 +118,7 @@ class Ledger(RuleBasedStateMachine):
     def admit(self, tool, delay, key, priority):
         chosen = self.tools[tool].options(delay=delay, idempotency_key=key, priority=priority)
         order = chosen._order(("key",) if tool == 2 else ("key", []), {})
+        order.id = f"{next(self.turns):032x}"  # ties are broken by id, and a seeded run must repeat itself
         if id := self.run(operations.admit(self.cluster.deployment, order)):
             self.ids.append(id)
 
@@ -142,7 +151,7 @@ class Ledger(RuleBasedStateMachine):
     def finish(self, number, how, delay, claim_next):
         claim = self.some_claim(number)
         kinds = OUTCOMES[claim.record.get("phase")]
-        kind, worker = kinds[how % len(kinds)], claim.record["worker"]
+        kind, worker = kinds[self.spread(how + 1) % len(kinds)], claim.record["worker"]
         if kind == "submitted":
             self.intend_for(claim)
         code = None if kind in ("succeeded", "unstarted") else kind
@@ -159,6 +168,20 @@ class Ledger(RuleBasedStateMachine):
             assert live or kind == "submitted", "a stale token settled an attempt"
         if live and claim_next and WORKERS[worker] == "generation":
             self.claim(worker, alone=True)
+
+    @rule(kind=st.sampled_from(["w1", "p1", "p1"]), number=pick, steps=st.integers(1, 4))
+    def work(self, kind, number, steps):
+        """Several moves in a row, so that the later phases are reached often."""
+        self.admit(self.spread(number) % 2 if kind == "w1" else 2, 0, None, 0)
+        for _ in range(steps):
+            self.claim(kind, alone=False)
+            if self.claims:
+                self.finish(number, number, self.spread(number) % 2 * 3_600_000, claim_next=False)
+                self.holds()
+        for outcome in random.Random(self.spread(number)).sample(
+            ["succeeded", "failed", "rerun", "attach", "attach"], 2
+        ):
+            self.resolve(number, outcome, stale=0)
 
     @precondition(lambda self: self.claims)
     @rule(number=pick, type=st.sampled_from(["log", "progress", "checkpoint"]))
@@ -231,8 +254,7 @@ class Ledger(RuleBasedStateMachine):
             if job["state"] in FINAL:
                 self.final[id] = outcome
             assert len(self.starts[id]) <= 1 + self.allowed[id], "what is not repeatable was started again"
-            story = [kind for kind, *_ in map(json.loads, ledger["events"][id]) if kind in audit.STATES]
-            self.moves.update(zip([None, *story], story, strict=False))
+            self.made |= {(id, move) for move in audit.moves(ledger["events"][id])}
         assert set(self.ids) <= ledger["job"].keys() | self.final.keys(), "a job was lost"
         counts = Counter(job["state"] for job in ledger["job"].values())
         assert self.cluster.ledger.run(fleet.overview()).counts == {state: counts[state] for state in STATES}
@@ -255,6 +277,7 @@ class Ledger(RuleBasedStateMachine):
                 self.run(operations.resolve(self.cluster.deployment, id, None, "tester", decision))
                 self.run(operations.cancel(id))
         self.holds()
+        self.moves.update(move for _, move in self.made)
         self.run(fleet.purge(0))
         assert self.redis.keys() == [self.keys("meta")]
 
@@ -265,10 +288,11 @@ def claimed(call, reply):
 
 
 def test_the_ledgers_invariants_hold_in_any_order(new_cluster):
-    cluster, moves = new_cluster(), set()
+    cluster, moves = new_cluster(), Counter()
     cluster.redis.client.config_set("appendonly", "no")
     run_state_machine_as_test(
-        lambda: Ledger(cluster, moves), settings=settings(max_examples=60, stateful_step_count=80)
+        lambda: Ledger(cluster, moves), settings=settings(max_examples=60, stateful_step_count=40)
     )
     every_move = {(before, after) for before, targets in audit.MOVES.items() for after in targets}
-    assert every_move - moves == set(), "these moves were never explored"
+    print(moves)
+    assert every_move - moves.keys() == set(), "these moves were never explored"

@@ -127,3 +127,7 @@ def test_generations_need_no_worker_and_share_one_process(cluster):
     cluster.effects.open("all")
     assert [job.result(30) for job in jobs] == [f"g{number}" for number in range(30)]
     assert len({entry.pid for entry in cluster.effects()}) == 1
+
+
+def test_input_that_stops_validating_does_not_cost_a_paid_generation(live, key):
+    assert live.tools.perishable.submit(key).result(30).read() == key.encode()

@@ -279,7 +279,7 @@ def test_resources_are_lazy_shared_outside_the_timeout_and_closed(cluster):
 
 
 def test_retention_removes_finished_jobs_but_no_guard_that_is_still_needed(new_cluster):
-    cluster = new_cluster(retention=0.2)
+    cluster = new_cluster(retention=5)
     cluster.worker()
     call = cluster.tools.pay.prepare("prepared")
     prepared, reviewed = cluster.app.submit(call), cluster.tools.writer.submit("k", ["crash"])
@@ -295,3 +295,23 @@ def test_retention_removes_finished_jobs_but_no_guard_that_is_still_needed(new_c
     assert cluster.app.submit(call).info().state == "succeeded"
     assert reviewed.info().state == "needs_review"
     assert len(cluster.effects("paid")) == 1
+
+
+def test_tasks_that_wait_for_one_resource_together_keep_their_timeout(live):
+    assert 9 < live.tools.gathers.submit().result(30) <= 10
+
+
+def test_an_async_tool_that_exits_leaves_nothing_for_the_next_job(cluster):
+    ways = ["exit", "exit in a task", "interrupt", "interrupt in a task"]
+    jobs = [
+        (cluster.tools.leaves.submit(how, how), cluster.tools.leaves.submit(f"after {how}", "normally")) for how in ways
+    ]
+    cluster.worker(slots=1)
+    assert [(bad.info(wait=30).state, good.info(wait=30).state) for bad, good in jobs] == [("failed", "succeeded")] * 4
+    expected = [[("start", how), ("start", f"after {how}"), ("end", f"after {how}")] for how in ways]
+    assert [(entry.what, entry.key) for entry in cluster.effects()] == list(itertools.chain(*expected))
+
+
+def test_a_timeout_before_the_tool_starts_fails_the_job(live, key):
+    info = reaches(live.tools.slow_to_restore.submit(key), "failed")
+    assert (info.error.code, info.error.effects, info.attempt, live.effects(key=key)) == ("timeout", "none", 1, [])

@@ -149,7 +149,6 @@ class Dog(Animal):
         (Animal, Dog(name="Rex", breed="collie"), "value"),
         (OrderedDict[str, int], OrderedDict(b=1, a=2), "value"),
     ],
-    ids=ascii,
 )
 def test_what_would_not_survive_is_refused_by_name(app, hint, value, field):
     with pytest.raises(JobsealError) as refused:
@@ -177,7 +176,6 @@ class Open(BaseModel):
         (shapes.Gap, shapes.Gap()),
         (datetime, datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris"))),
     ],
-    ids=str,
 )
 def test_what_survives_is_accepted(app, hint, value):
     back = restored(app, tool_taking(app, hint).prepare(value))["value"]
@@ -297,3 +295,18 @@ def test_which_later_code_can_restore_a_snapshot(now, options, expected):
     except Unverified as error:
         outcome = error.code
     assert outcome == expected
+
+
+class Patch(BaseModel):
+    name: str | None = None
+    email: str | None = None
+    more: list["Patch"] = []
+
+
+def test_nested_models_remember_which_fields_were_left_unset(app):
+    patches = {"z": Patch(name="x"), "a": Patch(email=None, more=[Patch(), Patch(name="y")])}
+    tool = tool_taking(app, dict[str, Patch])
+    back = restored(app, tool.prepare(patches))["value"]
+    for key, patch in patches.items():
+        assert back[key].model_dump(exclude_unset=True) == patch.model_dump(exclude_unset=True)
+    assert tool.prepare({"k": Patch()}).fingerprint == tool.prepare({"k": Patch(name=None)}).fingerprint

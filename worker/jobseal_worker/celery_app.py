@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 import tempfile
 import warnings
@@ -83,7 +84,7 @@ def run(app: App, options: WorkerOptions) -> int:
         without_gossip=True,
         quiet=True,
     )
-    with afterwards:  # Celery sends no signal at the end of a cold shutdown
+    with afterwards:
         controller.start()
     return int(controller.exitcode or 0)
 
@@ -134,7 +135,7 @@ def _supervision(worker: Worker, lanes: Lanes, afterwards: ExitStack) -> type[bo
 
         def start(self, parent: Any) -> None:
             self.supervisor = supervisor = Supervisor(worker, lanes, parent)
-            signals.worker_shutting_down.connect(lambda **_: supervisor.drain(), weak=False)
+            _drain_on_signals(supervisor)
             afterwards.callback(supervisor.stop)
             log.info("Ready with %d processes for %d tool versions", worker.options.processes, len(lanes.names))
 
@@ -143,3 +144,18 @@ def _supervision(worker: Worker, lanes: Lanes, afterwards: ExitStack) -> type[bo
             self.supervisor.drain()
 
     return Supervision
+
+
+def _drain_on_signals(supervisor: Supervisor) -> None:
+    """SIGTERM and SIGINT drain. SIGQUIT, or a second SIGINT, ends the drain and stops the running jobs.
+
+    These replace Celery's cold shutdown, which would end the slots with no grace and no record of why.
+    """
+
+    def handle(number: int, frame: object) -> None:
+        again = number == signal.SIGINT and state.should_stop is not None
+        supervisor.drain(at_once=again or number == signal.SIGQUIT)
+        state.should_stop = 0  # type: ignore[assignment]  # an exit status; the stubs say None
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, handle)

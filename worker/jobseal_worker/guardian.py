@@ -25,7 +25,10 @@ def clear(folder: Path) -> None:
         slot = board.Board(path)
         if not slot.is_dead():
             processes.kill_family(slot.pid)
-        processes.sweep(slot.pid, slot.id)
+        for _ in range(20):
+            if processes.sweep(slot.pid, slot.id):
+                break
+            time.sleep(0.01)
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import signal
 import sys
-import time
 from contextlib import suppress
 
 import psutil
@@ -26,6 +25,7 @@ def found_family(slot: str) -> None:
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     signal.signal(signal.SIGTTIN, signal.SIG_IGN)
     _allow_multiprocessing()
+    _keep_forks_mortal()
 
 
 def _allow_multiprocessing() -> None:
@@ -34,6 +34,28 @@ def _allow_multiprocessing() -> None:
     config = this._config  # type: ignore[attr-defined]
     config["daemon"] = False
     config["authkey"] = multiprocessing.process.AuthenticationString(bytes(this.authkey))  # type: ignore[attr-defined]
+
+
+def disregard(number: int, frame: object) -> None:
+    """A signal handler. Unlike SIG_IGN, the programs that a tool starts do not inherit it."""
+
+
+def _keep_forks_mortal() -> None:
+    """A busy slot disregards SIGTERM. Its forks must not, even if it comes the instant that they are born."""
+
+    def in_child() -> None:
+        if signal.getsignal(signal.SIGTERM) is disregard:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        unblock()
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+    os.register_at_fork(
+        before=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]),
+        after_in_parent=unblock,
+        after_in_child=in_child,
+    )
 
 
 def kill_family(pid: int) -> None:
@@ -46,17 +68,14 @@ def kill_family(pid: int) -> None:
             process.kill()
 
 
-def sweep(pid: int, slot: str) -> None:
-    """Kill what a dead slot left, and wait until it has stopped."""
+def sweep(pid: int, slot: str) -> bool:
+    """Kill what a dead slot left. Returns whether there was nothing; if not, call it again."""
     _signal_group(pid, signal.SIGKILL)
-    for _ in range(100):
-        left = [process for process in map(_process, psutil.pids()) if process and _belongs(process, pid, slot)]
-        if not left:
-            return
-        for process in left:
-            with suppress(psutil.Error):
-                process.kill()
-        time.sleep(0.01)
+    left = [process for process in map(_process, psutil.pids()) if process and _belongs(process, pid, slot)]
+    for process in left:
+        with suppress(psutil.Error):
+            process.kill()
+    return not left
 
 
 def family_memory(pid: int) -> int:

@@ -48,8 +48,7 @@ class Slot(ABC):
         self.runtime = Runtime(worker.app, during_setup=self.leftovers.welcome)
         self.turn = 0
         self.status = Status()
-        # billiard ignores SIGINT, which the programs that a tool starts would inherit. A handler is not inherited.
-        signal.signal(signal.SIGINT, lambda number, frame: None)
+        signal.signal(signal.SIGINT, processes.disregard)  # in place of billiard's SIG_IGN
 
     @abstractmethod
     def serve(self) -> None:
@@ -72,8 +71,8 @@ class Slot(ABC):
 
     @contextmanager
     def awake(self) -> Iterator[None]:
-        # billiard turns SIGTERM into SystemExit, which a tool could catch and which would pass for its own.
-        before = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        # A service manager may send SIGTERM to every process at once. When work stops is for the supervisor to say.
+        before = signal.signal(signal.SIGTERM, processes.disregard)
         try:
             yield
         finally:

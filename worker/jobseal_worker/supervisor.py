@@ -35,13 +35,15 @@ class Supervisor:
         self._threads = [self._thread(loop) for loop in (self._watch, self._beat)]
         self._thread(self._listen)
 
-    def drain(self) -> None:
+    def drain(self, *, at_once: bool = False) -> None:
         """Claim nothing more. Both threads go on until `stop`, however long the running jobs take."""
-        self._watchdog.drain()
+        self._watchdog.drain(0 if at_once else self._worker.options.drain_timeout)
 
     def stop(self) -> None:
         """Once Celery's pool has ended."""
         self.drain()
+        while self._owes_outcomes() and not self._watchdog.out_of_patience:
+            time.sleep(TICK / 2)
         self._stopped.set()
         self._attention.set()
         for thread in self._threads:
@@ -53,6 +55,10 @@ class Supervisor:
         guardian.clear(self._worker.folder)
         self._guardian.kill()
         self._guardian.wait()
+
+    def _owes_outcomes(self) -> bool:
+        """A slot that retired while Redis was away has left its result with us."""
+        return bool(self._watchdog.look()) or any(slot.bequest for slot in list(self._watchdog.departed.values()))
 
     def _watch(self) -> None:
         told = False

@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import signal
 import threading
 import time
 from collections.abc import Callable
@@ -24,6 +23,7 @@ from jobseal_worker.slot import ABORT_SIGNAL, Worker
 log = logging.getLogger("jobseal")
 
 TICK = 0.1
+SWEEPS = 50  # rounds that a dead slot's outcome waits for its family to die
 
 
 @dataclass
@@ -39,6 +39,7 @@ class _Watched:
     status: Status = field(default_factory=Status)
     stopping: _Stopping | None = None
     verdict: Outcome | None = None  # why the watchdog killed it
+    sweeps: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,14 @@ class Watchdog:
     def draining(self) -> bool:
         return self._drain_until is not None
 
-    def drain(self) -> None:
+    @property
+    def out_of_patience(self) -> bool:
+        """The drain and the grace are over, and Redis has had a few seconds more to take the outcomes."""
+        return self._drain_until is not None and time.monotonic() > self._drain_until + self._grace + 5
+
+    def drain(self, seconds: float) -> None:
         """Safe in a signal handler. The next round passes it on."""
-        if self._drain_until is None:
-            self._drain_until = time.monotonic() + self._worker.options.drain_timeout
+        self._drain_until = min(time.monotonic() + seconds, self._drain_until or math.inf)
 
     def look(self) -> dict[str, Status]:
         """One round. Returns what each live slot last said."""
@@ -123,7 +128,7 @@ class Watchdog:
             elif not status.running:
                 # It is waiting for Redis with a result in hand, or idle. Only a shutdown's end stops that.
                 holding = status.floor <= status.turn and status.turn > 0
-                if holding and self._drain_until is not None and now > self._drain_until + self._grace + 5:
+                if holding and self.out_of_patience:
                     self._kill(slot, self._stopped(status, "shutdown"))
             elif excess and measured_turn == status.turn:
                 self._kill(slot, excess)
@@ -135,6 +140,8 @@ class Watchdog:
             self._abort(slot, status.turn, "timeout")
         elif self._drain_until is not None and now >= self._drain_until:
             self._abort(slot, status.turn, "shutdown")
+        elif not self._runs_tools:
+            slot.stopping = None  # a poller's loop that had stalled is running again
         if (stopping := slot.stopping) and stopping.turn == status.turn:
             waited = now - stopping.since
             if waited >= self._grace - 2 * TICK:  # early by a little, so that it is over when the grace ends
@@ -172,17 +179,16 @@ class Watchdog:
 
     def _bury(self, slot: _Watched) -> None:
         board = slot.board
-        processes.sweep(board.pid, board.id)
+        slot.sweeps += 1
+        if not processes.sweep(board.pid, board.id):
+            if slot.sweeps < SWEEPS:
+                return
+            log.error("Slot %d left processes that cannot be killed", board.pid)
         with board.held() as last:
             status = last or slot.status
         code = pool.exit_code(board.pid)
-        verdict = slot.verdict or self._unexpected_end(code)
+        verdict = slot.verdict or failure("crashed", "crashed", f"The job's process {processes.describe_exit(code)}.")
         # A poller's board does not follow each claim, so any of its steps may have begun.
         self.departed[board.id] = Departed(status.turn if self._runs_tools else math.inf, verdict, board.remove())
         del self._slots[board.id]
         self._on_departure()
-
-    def _unexpected_end(self, code: int | None) -> Outcome:
-        if self.draining and code == -signal.SIGTERM:
-            return failure("shutdown", "shutdown", "The attempt was ended by SIGTERM during its worker's shutdown.")
-        return failure("crashed", "crashed", f"The job's process {processes.describe_exit(code)}.")

@@ -83,7 +83,8 @@ def _open(caller: Caller, snapshot: str, body: Submission, options: Options) -> 
         raise JobsealError("forbidden", "The snapshot was prepared by another key or for another tenant.")
     if body.dry_run:  # a job of its own, which leaves the snapshot unspent
         input = json.loads(order.call)["input"]
-        return _prepare(caller, f"{order.tool}@{order.version}", input, replace(options, tenant=order.tenant))
+        rehearsal = _prepare(caller, f"{order.tool}@{order.version}", input, replace(options, tenant=order.tenant))
+        return replace(rehearsal, unset=order.unset)
     if body.delay is not None:
         order.delay = round(body.delay * 1000)
     if body.priority is not None:

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 BULK_PAGE = 100
 
 
-def admit(deployment: Deployment, order: Order, retry_of: str | None = None) -> Flow[str]:
-    return jobs.admit(order, deployment.sealer.seal("job", sealed_text(vars(order))), retry_of)
+def admit(deployment: Deployment, order: Order, retry_of: str | None = None, confirm: bool = False) -> Flow[str]:
+    return jobs.admit(order, deployment.sealer.seal("job", sealed_text(vars(order))), retry_of, confirm)
 
 
 def read(id: str, tenant: str | None = None) -> Flow[JobInfo]:
@@ -50,14 +50,12 @@ def retry(deployment: Deployment, id: str, tenant: str | None, principal: str, *
     except Unverified as error:
         raise JobsealError("unverified_job", str(error), "Submit the call afresh.") from None
     spec = deployment.spec_for(old.tool, old.version) or deployment.catalog.get(old.tool)
-    if not confirm and not old.dry_run and old.state in ("failed", "cancelled", "queued"):
-        if stored.record.get("effects", "none") != "none":
-            raise JobsealError("confirmation_required", "The job may have had effects, which a retry would repeat.")
-        if spec.declared.effect != call["effect"]:
-            raise JobsealError("confirmation_required", f"The tool's effect is now `{spec.declared.effect}`.")
+    if not confirm and not old.dry_run and spec.declared.effect != call["effect"]:
+        raise JobsealError("confirmation_required", f"The tool's effect is now `{spec.declared.effect}`.")
     options = Options(tenant=old.tenant, priority=old.priority, dry_run=old.dry_run, principal=principal)
     order = prepare(deployment, spec, call["input"], options, as_json=True)
-    return (yield from read((yield from admit(deployment, order, retry_of=id))))
+    order.unset = stored.record.get("unset", "")
+    return (yield from read((yield from admit(deployment, order, id, confirm))))
 
 
 def resolve(deployment: Deployment, id: str, tenant: str | None, actor: str, decision: Decision) -> Flow[JobInfo]:

@@ -24,9 +24,9 @@ class Tail:
     progress: Event | None  # the latest, whether or not it is among the stored events
 
 
-def admit(order: Order, seal: str, retry_of: str | None = None) -> Flow[str]:
+def admit(order: Order, seal: str, retry_of: str | None, confirm: bool) -> Flow[str]:
     """The job's id: the order's own, or that of the job which the same request made before."""
-    return str(accepted((yield durable_call("admit", **vars(order), seal=seal, retry_of=retry_of))))
+    return str(accepted((yield durable_call("admit", **vars(order), seal=seal, retry_of=retry_of, confirm=confirm))))
 
 
 def get(id: str, tenant: str | None = None) -> Flow[Stored]:

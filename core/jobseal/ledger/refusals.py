@@ -15,6 +15,7 @@ _REFUSALS: dict[str, tuple[str, str, str | None]] = {
         "The job is `{}`, and only a failed or cancelled job, or one that no worker can run, can be retried.",
         "Wait for it, cancel it, or resolve it if it needs review.",
     ),
+    "had_effects": ("confirmation_required", "The job may have had effects, which a retry would repeat.", None),
     "under_review": ("wrong_state", "The job needs review; a cancel would hide that.", "Resolve it instead."),
     "not_under_review": ("wrong_state", "The job is `{}`, so there is nothing to resolve.", None),
     "stale_attempt": ("stale_attempt", "The job is at attempt {}, not the one that you named.", None),

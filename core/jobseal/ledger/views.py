@@ -11,6 +11,7 @@ from jobseal.jobs.records import FINAL, SETTLED, Event, Generation, JobArtifact,
 _MESSAGES = {
     "cancelled": "The job was cancelled.",
     "replaced": "No worker could run the job, so it was prepared afresh as the job in `retried_as`.",
+    "no_poller": "The job was cancelled, but no poller has its code, so the provider was not told.",
     "worker_lost": "The job's worker died, or was cut off from Redis for longer than its lease.",
 }
 
@@ -40,7 +41,7 @@ class Stored:
             **{name: record.get(name, "") for name in ("id", "tool", "version", "queue", "tenant", "fingerprint")},
             **{name: record[name] for name in ("batch", "result_artifact", "retry_of", "retried_as") if name in record},
             state=state,
-            waiting=self._waiting(),
+            waiting=record.get("waiting"),
             input=call["input"] if isinstance(call.get("input"), dict) else None,
             dry_run=bool(call.get("dry_run")),
             priority=integer(record.get("priority")),
@@ -55,16 +56,6 @@ class Stored:
             due_at=_time(record["due"]) if "due" in record else None,
             started_at=_time(record["started"]) if "started" in record else None,
             finished_at=_time(record.get("changed")) if state in FINAL else None,
-        )
-
-    def _waiting(self) -> str | None:
-        record = self.record
-        if record["state"] == "scheduled" and record.get("code") == "unavailable":
-            return "provider_unhealthy"
-        if record["state"] != "queued":
-            return None
-        return (
-            "slots_busy" if record["lane_slots"] else "no_compatible_worker" if record["queue_slots"] else "no_worker"
         )
 
     def _error(self) -> JobError | None:

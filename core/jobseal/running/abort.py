@@ -1,6 +1,7 @@
 """The signal that tells one attempt to stop."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from jobseal.signals import Aborted, AbortReason
 
 
 class Abort:
-    """`trip` may be called from a signal handler, so nothing here takes a lock.
+    """`trip` and `interrupt` are called from a signal handler, so they take no lock.
 
     `move_deadline` hears of each new deadline, as `time.monotonic()` counts. Whoever gave it enforces it.
     """
@@ -22,6 +23,9 @@ class Abort:
         self.patient = False  # it has a context, and so can notice by itself
         self._noticed = False
         self._move_deadline = move_deadline
+        self._pauses = 0
+        self._left = 0.0
+        self._pause_lock = threading.Lock()
 
     def trip(self, reason: AbortReason) -> None:
         if self.reason is None:
@@ -51,6 +55,9 @@ class Abort:
     @contextmanager
     def shielded(self) -> Iterator[None]:
         """For jobseal's own work inside a tool, which an exception must not cut in half."""
+        if threading.current_thread() is not threading.main_thread():  # signal handlers run in no other
+            yield
+            return
         before, self.interruptible = self.interruptible, False
         try:
             yield
@@ -59,11 +66,16 @@ class Abort:
 
     @contextmanager
     def clock_stopped(self, at_most: float) -> Iterator[None]:
-        left = self.deadline - time.monotonic()
-        with self.shielded():
-            self.allow(at_most)
+        """Several tasks or threads may be inside at once. The clock runs again when the last one leaves."""
+        with self.shielded(), self._pause_lock:
+            self._pauses += 1
+            if self._pauses == 1:
+                self._left = self.deadline - time.monotonic()
+                self.allow(at_most)
         try:
             yield
         finally:
-            with self.shielded():
-                self.allow(left)
+            with self.shielded(), self._pause_lock:
+                self._pauses -= 1
+                if self._pauses == 0:
+                    self.allow(self._left)

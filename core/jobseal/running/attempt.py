@@ -21,6 +21,10 @@ def run_attempt(runtime: Runtime, claim: Claim, abort: Abort, notes: Notes) -> O
         call = restore(runtime.deployment, claim.record, claim.call)
     except Unverified as error:
         return failure("unverified", error.code, str(error))
+    if abort.reason == "timeout":
+        return failure(
+            "error", "timeout", outcomes.SLOW_RESTORE, delay=outcomes.pause(None, call.spec, claim.count("failures"))
+        )
     if abort.reason or "cancel" in claim.record:
         return Outcome("unstarted")
     ctx = Context(runtime, claim, abort, notes)

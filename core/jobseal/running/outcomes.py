@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from jobseal.tools.spec import Spec
 
 LONGEST_BACKOFF = 600
+SLOW_RESTORE = "The validators and execution identity used up the timeout, so nothing was started."
 _OWN_CODE = str(Path(__file__).parent)
 
 

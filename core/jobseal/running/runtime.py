@@ -50,7 +50,17 @@ class Runtime:
         """Run a coroutine on the process's loop, from sync code in any thread."""
         if self.loop.is_running():
             return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
-        return self.loop.run_until_complete(coroutine)
+        task = self.loop.create_task(coroutine)
+        # When any task raises one of these, asyncio leaves the loop at once. What is still pending then would
+        # resume in the middle of the next job, so the loop is run on until this task has ended.
+        while not task.done():
+            try:
+                self.loop.run_until_complete(task)
+            except SystemExit:
+                pass
+            except KeyboardInterrupt:
+                task.cancel()
+        return task.result()
 
     def resource(self, function: Callable[..., Any], abort: Abort) -> Any:
         if function not in self._registered:

@@ -14,8 +14,8 @@ from jobseal.running.outcomes import describe, failure, milliseconds
 from jobseal.running.roles import RoleTimeout, call_role
 from jobseal.running.runtime import Runtime
 from jobseal.signals import Failed, Pending, Ready, ToolError
-from jobseal.snapshots.restore import Restored, Unverified, restore
-from jobseal.tools.spec import Role
+from jobseal.snapshots.restore import Unverified, recognise, restore
+from jobseal.tools.spec import Role, Spec
 
 LONGEST_PAUSE = 60  # between tries of a role that fails
 
@@ -32,15 +32,15 @@ class Desk(Notes, Protocol):
 
 async def run_step(runtime: Runtime, claim: Claim, desk: Desk) -> Outcome:
     try:
-        # The identity says whom a submit would reach. Once it was sent, the work is paid for and must be fetched.
-        unsent = claim.record.get("phase") == "submitting" and "intent" not in claim.record
-        call = restore(runtime.deployment, claim.record, claim.call, check_identity=unsent)
+        # Only the submit uses the input. After it the work is paid for, and no validator may stand in its way.
+        step = _Step(runtime, claim, desk, recognise(runtime.deployment, claim.record, claim.call))
+        if claim.record.get("phase") == "submitting" and "intent" not in claim.record:
+            return await step.submit()
     except Unverified as error:
         return failure("unverified", error.code, str(error))
-    step = _Step(runtime, claim, desk, call)
     match claim.record.get("phase"):
         case "submitting":
-            return await (step.submit() if unsent else step.find("The poller stopped during the submit"))
+            return await step.find("The poller stopped during the submit")
         case "polling":
             return await step.poll()
         case "accepting":
@@ -51,22 +51,27 @@ async def run_step(runtime: Runtime, claim: Claim, desk: Desk) -> Outcome:
 
 
 class _Step:
-    def __init__(self, runtime: Runtime, claim: Claim, desk: Desk, call: Restored) -> None:
+    def __init__(self, runtime: Runtime, claim: Claim, desk: Desk, spec: Spec) -> None:
         self.runtime = runtime
         self.claim = claim
         self.desk = desk
-        self.spec = call.spec
-        self.arguments = call.arguments
+        self.spec = spec
         self.ctx = Context(runtime, claim, Abort(), desk)
         self.cancel_requested = "cancel" in claim.record
         self.time_left = (claim.count("deadline") - claim.count("now")) / 1000
         self.failed_enough = claim.count("tries") + 1 >= limits.ROLE_FAILURES
 
     async def submit(self) -> Outcome:
+        try:
+            # In a thread, since validators and the execution identity are the user's code and may be slow.
+            restoring = asyncio.to_thread(restore, self.runtime.deployment, self.claim.record, self.claim.call)
+            call = await asyncio.wait_for(restoring, self.spec.role_timeout("submit"))
+        except TimeoutError:
+            return failure("failed", "timeout", outcomes.SLOW_RESTORE)
         if not await self.desk.intend(self.claim):
             return failure("cancelled", "cancelled", "The job was cancelled before it was sent.")
         try:
-            return self._submitted(await self._call("submit", **self.arguments))
+            return self._submitted(await self._call("submit", **call.arguments))
         except Exception as error:
             return outcomes.chosen(error, self.spec, self.claim) or await self.find(_failed("submit", error), error)
 

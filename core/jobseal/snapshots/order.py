@@ -25,7 +25,7 @@ CODE = "code"  # the principal of code that holds the secret
 # The fields of a job's record that its seal covers. The fingerprint stands for the call.
 SEALED = (
     "id", "fingerprint", "tenant", "principal", "tool", "version", "kind", "effect", "repeatable",
-    "queue", "contract", "timeout", "retries", "submit_token",
+    "queue", "contract", "timeout", "retries", "submit_token", "unset",
 )  # fmt: skip
 
 
@@ -80,6 +80,7 @@ class Order:
     timeout: int
     retries: int
     submit_token: str
+    unset: str
     delay: int
     priority: int
     key: str | None = None  # digest of the idempotency key

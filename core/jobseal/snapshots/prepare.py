@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from jobseal import canonical, limits, scrub
 from jobseal.artifacts.artifact import Binding
 from jobseal.errors import JobsealError, field_errors
+from jobseal.snapshots import unset
 from jobseal.snapshots.order import Options, Order
 from jobseal.snapshots.sameness import difference
 from jobseal.tools.codec import problems
@@ -51,6 +52,7 @@ def prepare(
         timeout=round(declared.timeout * 1000),
         retries=declared.retries,
         submit_token=str(uuid.uuid4()) if declared.kind == "generation" else "",
+        unset=unset.record(given, restored) if frozen.count("{") > 1 else "",
         delay=round(options.delay * 1000),
         priority=options.priority,
     )

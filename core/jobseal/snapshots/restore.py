@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from jobseal import canonical
 from jobseal.artifacts.artifact import Binding
+from jobseal.snapshots import unset
 from jobseal.snapshots.order import sealed_text
 from jobseal.tools.codec import problems
 
@@ -40,15 +41,19 @@ def verify(deployment: Deployment, record: Mapping[str, Any], call: str) -> dict
     return dict(json.loads(call))
 
 
-def restore(
-    deployment: Deployment, record: Mapping[str, Any], stored_call: str, *, check_identity: bool = True
-) -> Restored:
+def restore(deployment: Deployment, record: Mapping[str, Any], stored_call: str) -> Restored:
     call = verify(deployment, record, stored_call)
     spec = _compatible(deployment, record, call)
     arguments = _arguments(spec, call["input"], Binding(deployment.store(record["tenant"])))
-    if check_identity:
-        _same_identity(spec, arguments, call["identity"])
+    if record.get("unset"):
+        unset.apply(record["unset"], arguments)
+    _same_identity(spec, arguments, call["identity"])
     return Restored(spec, arguments)
+
+
+def recognise(deployment: Deployment, record: Mapping[str, Any], stored_call: str) -> Spec:
+    """The tool of a verified job, for a step that has no use for its arguments."""
+    return _compatible(deployment, record, verify(deployment, record, stored_call))
 
 
 def _same_identity(spec: Spec, arguments: dict[str, Any], accepted: str | None) -> None:

@@ -82,7 +82,7 @@ class Trial:
             name: str(value) for name, value in vars(order).items() if value not in (None, "")
         }
         seal = deployment.sealer.seal("job", sealed_text(self._record))
-        self._record |= {"seal": seal, "state": "queued", "created": _now(), "lane_slots": 0, "queue_slots": 0}
+        self._record |= {"seal": seal, "state": "queued", "created": _now()}
 
     def info(self) -> JobInfo:
         return views.Stored(self._record, self._data).info()

@@ -2,7 +2,7 @@
 -- Out: {'admitted'}, {'existing', id} or a refusal. Events: queued or scheduled.
 -- Without allow-oom, Redis itself refuses this script at its memory limit.
 --- in: id call fingerprint seal tenant principal tool version kind effect repeatable queue contract parameters
---- in: timeout retries submit_token delay:number priority key request expires:number retry_of
+--- in: timeout retries submit_token delay:number priority key request expires:number retry_of confirm unset
 --- use: ready stop
 --- flags: none
 
@@ -43,8 +43,9 @@ local old = A.retry_of and load(A.retry_of)
 if A.retry_of then
   if not old then return {'job_not_found', A.retry_of} end
   if old.retried_as then return existing(old.retried_as) end
-  local stranded = old.state == 'queued' and redis.call('HEXISTS', K.capacity, lane_of(old)) == 0
-  if old.state ~= 'failed' and old.state ~= 'cancelled' and not stranded then return {'not_retryable', old.state} end
+  local replaceable = old.state == 'queued' and stranded(old)
+  if old.state ~= 'failed' and old.state ~= 'cancelled' and not replaceable then return {'not_retryable', old.state} end
+  if old.effects and not A.confirm then return {'had_effects'} end
 end
 if not has_room(#A.call + 2000) then return {'redis_full'} end
 
@@ -63,6 +64,7 @@ local fields = {
   principal = A.principal, tool = A.tool, version = A.version, kind = A.kind, effect = A.effect,
   repeatable = A.repeatable, queue = A.queue, contract = A.contract, timeout = A.timeout, retries = A.retries,
   submit_token = A.submit_token, priority = A.priority, key = A.key, request = A.request, retry_of = A.retry_of,
+  unset = A.unset,
   keep = A.expires,  -- a record outlives its snapshot, or admitting that again would run it again
 }
 redis.call('HSET', K.data(job.id), 'call', A.call)

@@ -1,15 +1,19 @@
 -- Cancel a job that has not started, or ask the one that has to stop.
--- Out: {'ok', view} or a refusal. Events: cancelled or cancel_requested.
+-- Out: {'ok', view} or a refusal. Events: cancelled, cancel_requested, or needs_review if no poller could pass it on.
 --- in: id tenant
 --- use: ready step stop
 
 local job = load(A.id)
 if not job or (A.tenant and job.tenant ~= A.tenant) then return {'job_not_found', A.id} end
-if job.state == 'needs_review' then return {'under_review'} end
+if job.state == 'needs_review' and not job.cancel then return {'under_review'} end
 
 if job.state == 'queued' or job.state == 'scheduled' then
   withdraw(job)
   stop(job, 'cancelled', {cancel = '1', due = false}, {code = 'cancelled'})
+elseif job.state == 'generating' and not job.token and stranded(job) == 'no_compatible_worker' then
+  redis.call('ZREM', steps_of(job), job.id)
+  local why = {code = 'cancel_failed', cause = 'no_poller', effects = job.intent and 'possible'}
+  stop(job, 'needs_review', {cancel = '1'}, why)
 elseif not FINAL[job.state] and not job.cancel then
   put(job, {cancel = '1'})
   emit(job, 'cancel_requested')

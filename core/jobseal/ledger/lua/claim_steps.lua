@@ -28,7 +28,9 @@ if not claims then
   end
   table.sort(due, function(a, b) return a.time < b.time end)
   -- A quarter is kept for new generations, so that a flood of polls cannot keep them from starting.
-  local share = not A.alone and ready_lanes(A.worker)[1] and A.limit - math.floor(A.limit / 4) or A.limit
+  -- The turn rounds it up now and then, or a small limit would never leave one.
+  local kept = math.floor((A.limit + tonumber(string.match(A.token, '%d+$')) % 4) / 4)
+  local share = not A.alone and ready_lanes(A.worker)[1] and A.limit - kept or A.limit
   for _, entry in ipairs(due) do
     if #claims < share then take_due(entry.lane, share - #claims) end
   end

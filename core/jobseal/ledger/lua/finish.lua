@@ -11,7 +11,8 @@ local function adopt_late_reference(job)
   redis.call('ZREM', steps_of(job), job.id)
   if job.state == 'needs_review' then
     redis.call('HDEL', K.data(job.id), 'error')
-    move(job, 'generating', {code = false, cause = false, crashes = false})
+    -- A new attempt, so that a decision about this review cannot settle a later one.
+    move(job, 'generating', {code = false, cause = false, crashes = false, attempt = number(job.attempt) + 1})
   end
   settle(job, A)
   return true

@@ -12,6 +12,8 @@ if job.resolved == A.nonce then
 end
 if number(job.attempt) ~= A.attempt then return {'stale_attempt', job.attempt} end
 if job.state ~= 'needs_review' then return {'not_under_review', job.state} end
+-- The caller saw another state a moment ago, and so brought no value.
+if not A.value and (A.outcome == 'succeeded' or A.outcome == 'attach') then return {'stale_attempt', job.attempt} end
 if job.unverified and A.outcome ~= 'failed' then return {'unverified_job'} end
 if A.outcome == 'attach' and job.kind ~= 'generation' then return {'not_a_generation'} end
 if A.outcome == 'rerun' and job.cancel then return {'was_cancelled'} end

@@ -58,11 +58,20 @@ local function move(job, state, fields, data)
   emit(job, state, data)
 end
 
--- The job as a reader gets it: its record, its data, and for a ready job the slots that could take it.
+-- Why nobody can take the job further, or nil if a live worker can.
+local function stranded(job)
+  local slots = redis.call('HMGET', K.capacity, lane_of(job), (job.queue or '') .. '/' .. (job.kind or ''))
+  if not slots[1] then return slots[2] and 'no_compatible_worker' or 'no_worker' end
+end
+
+-- The job as a reader gets it: its record, why it waits, and its data.
 local function view(job)
   if job.state == 'queued' then
-    local slots = redis.call('HMGET', K.capacity, lane_of(job), (job.queue or '') .. '/' .. (job.kind or ''))
-    job.lane_slots, job.queue_slots = number(slots[1]), number(slots[2])
+    job.waiting = stranded(job) or 'slots_busy'
+  elseif job.state == 'generating' and not job.token then
+    job.waiting = stranded(job)
+  elseif job.state == 'scheduled' and job.code == 'unavailable' then
+    job.waiting = 'provider_unhealthy'
   end
   local data = {}
   for _, name in ipairs(redis.call('HKEYS', K.data(job.id))) do

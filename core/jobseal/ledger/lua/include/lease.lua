@@ -23,11 +23,12 @@ end
 -- A repeat gets what the first run got. A copy that was held up on a dead connection, and arrives after
 -- the slot has moved on, gets nothing: nobody would be there to run it.
 local function answer_without_claiming(worker, token)
-  if number(redis.call('ZSCORE', K.workers, worker)) < now then return {} end
+  local alive_until = tonumber(redis.call('ZSCORE', K.workers, worker))
+  if not alive_until then return {} end
   local slot, turn = string.match(token, '^(.+)%.(%d+)$')
   if tonumber(turn) > number(redis.call('HGET', K.turns(worker), slot)) then
     redis.call('HSET', K.turns(worker), slot, turn)
-    return nil
+    return alive_until < now and {} or nil
   end
   local claims = {}
   for id, held in pairs(read_hash(K.leases(worker))) do

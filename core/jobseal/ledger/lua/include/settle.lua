@@ -78,6 +78,7 @@ local function settle(job, why)
   if kind == 'succeeded' then return succeed(job, fields, why.value, why.artifact) end
   if kind == 'failed' or kind == 'cancelled' then return stop(job, kind, fields, why) end
   if kind == 'unknown' or kind == 'unverified' then
+    if job.intent then why.effects = 'possible' end
     fields.unverified = kind == 'unverified' and '1'
     return stop(job, 'needs_review', fields, why)
   end
