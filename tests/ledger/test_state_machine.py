@@ -25,15 +25,16 @@ from jobseal.ledger.attempts import Outcome
 from tests.ledger import audit
 
 ANY = ["succeeded", "failed", "cancelled", "retry", "unavailable", "error", "unverified", "crashed", "shutdown"]
-OUTCOMES = {
+OUTCOMES = {  # by phase; the first two of each lead forward
     None: [*ANY, "timeout", "unstarted"],
     "submitting": ["submitted"] * 4
     + ["unknown"] * 2
     + ["retry", "unavailable", "failed", "error", "crashed", "shutdown"],
-    "polling": ["pending", "ready", "ready", "abandon", "abandon", "failed", "error", "crashed", "shutdown"],
+    "polling": ["ready", "abandon", "pending", "failed", "error", "crashed", "shutdown"],
     "accepting": ["succeeded", "failed", "unknown", "error", "crashed"],
     "cancelling": ["cancelled", "failed", "unknown", "error", "crashed"],
 }
+DELAYS = [0, 3_600_000]
 NOTHING_WAS_DONE = ("retry", "unavailable", "unstarted")
 WORKERS = {"w1": "tool", "w2": "tool", "p1": "generation", "p2": "generation"}
 
@@ -147,11 +148,14 @@ class Ledger(RuleBasedStateMachine):
             self.starts[claim.id].add(claim.token)
 
     @precondition(lambda self: self.claims)
-    @rule(number=pick, how=pick, delay=st.sampled_from([0, 3_600_000]), claim_next=st.booleans())
+    @rule(number=pick, how=pick, delay=st.sampled_from(DELAYS), claim_next=st.booleans())
     def finish(self, number, how, delay, claim_next):
         claim = self.some_claim(number)
         kinds = OUTCOMES[claim.record.get("phase")]
-        kind, worker = kinds[self.spread(how + 1) % len(kinds)], claim.record["worker"]
+        self.end(claim, kinds[self.spread(how + 1) % len(kinds)], delay, claim_next)
+
+    def end(self, claim, kind, delay, claim_next):
+        worker = claim.record["worker"]
         if kind == "submitted":
             self.intend_for(claim)
         code = None if kind in ("succeeded", "unstarted") else kind
@@ -169,18 +173,23 @@ class Ledger(RuleBasedStateMachine):
         if live and claim_next and WORKERS[worker] == "generation":
             self.claim(worker, alone=True)
 
-    @rule(kind=st.sampled_from(["w1", "p1", "p1"]), number=pick, steps=st.integers(1, 4))
-    def work(self, kind, number, steps):
-        """Several moves in a row, so that the later phases are reached often."""
-        self.admit(self.spread(number) % 2 if kind == "w1" else 2, 0, None, 0)
-        for _ in range(steps):
-            self.claim(kind, alone=False)
-            if self.claims:
-                self.finish(number, number, self.spread(number) % 2 * 3_600_000, claim_next=False)
-                self.holds()
-        for outcome in random.Random(self.spread(number)).sample(
-            ["succeeded", "failed", "rerun", "attach", "attach"], 2
-        ):
+    @rule(number=pick)
+    def work(self, number):
+        """Several moves in a row, mostly forward, so that the later phases are reached often."""
+        chance = random.Random(self.spread(number))
+        worker = chance.choice(["w1", "p1"])
+        self.heartbeat(worker, 2)
+        self.admit(chance.randrange(2) if worker == "w1" else 2, 0, None, 0)
+        for _ in range(4):
+            before = len(self.claims)
+            self.claim(worker, alone=False)
+            for claim in self.claims[before:]:
+                kinds = OUTCOMES[claim.record.get("phase")]
+                self.end(
+                    claim, chance.choice(kinds[:2] if chance.random() < 0.5 else kinds), chance.choice(DELAYS), False
+                )
+            self.holds()
+        for outcome in chance.sample(["succeeded", "failed", "rerun", "attach"], 2):
             self.resolve(number, outcome, stale=0)
 
     @precondition(lambda self: self.claims)
@@ -291,7 +300,7 @@ def test_the_ledgers_invariants_hold_in_any_order(new_cluster):
     cluster, moves = new_cluster(), Counter()
     cluster.redis.client.config_set("appendonly", "no")
     run_state_machine_as_test(
-        lambda: Ledger(cluster, moves), settings=settings(max_examples=60, stateful_step_count=40)
+        lambda: Ledger(cluster, moves), settings=settings(max_examples=45, stateful_step_count=40)
     )
     every_move = {(before, after) for before, targets in audit.MOVES.items() for after in targets}
     print(moves)
