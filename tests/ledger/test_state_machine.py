@@ -6,6 +6,7 @@ import random
 from collections import Counter, defaultdict
 from contextlib import suppress
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -296,12 +297,31 @@ def claimed(call, reply):
     return sorted((json.loads(row[0])["id"], json.loads(row[0])["token"]) for row in rows)
 
 
-def test_the_ledgers_invariants_hold_in_any_order(new_cluster):
-    cluster, moves = new_cluster(), Counter()
+@pytest.fixture
+def cluster(cluster):
     cluster.redis.client.config_set("appendonly", "no")
+    return cluster
+
+
+def test_the_ledgers_invariants_hold_in_any_order(cluster):
     run_state_machine_as_test(
-        lambda: Ledger(cluster, moves), settings=settings(max_examples=45, stateful_step_count=40)
+        lambda: Ledger(cluster, set()), settings=settings(max_examples=40, stateful_step_count=40)
     )
-    every_move = {(before, after) for before, targets in audit.MOVES.items() for after in targets}
-    print(moves)
-    assert every_move - moves.keys() == set(), "these moves were never explored"
+
+
+def test_they_hold_on_seeded_walks_that_make_every_allowed_move(cluster):
+    """hypothesis keeps its runs short, and by itself seldom reaches the rarer moves."""
+    every_move, made = {(before, after) for before, targets in audit.MOVES.items() for after in targets}, set()
+    for seed in range(100):
+        machine, chance = Ledger(cluster, made), random.Random(seed)
+        machine.start()
+        for _ in range(6):
+            machine.work(chance.randrange(1000))
+            machine.delayed_copy_arrives(chance.randrange(1000))
+            machine.release_due()
+            machine.holds()
+        machine.admit(0, 3600, None, 0)
+        machine.teardown()
+        if made == every_move:
+            break
+    assert made == every_move
