@@ -21,8 +21,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs the built wheel and a git URL into new environments, so it needs git and a package index.
-integration: .venv/.dev redis
+# Needs git, a package index, and micromamba, mamba or conda for the S3 server.
+integration: .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweedfs/bin/weed redis
 	$(BIN)/pytest -m integration
 
 chaos: .venv/.dev redis
@@ -34,6 +34,19 @@ bench: .venv/.runtime redis
 
 redis: .venv/.runtime
 	@$(BIN)/python -m jobseal_cli.local.redis_program >/dev/null
+
+# BentoML has an environment of its own, since it pins libraries that jobseal uses too.
+.venv/bentoml/bin/bentoml: | $(BIN)/pip
+	$(BIN)/python -m venv .venv/bentoml
+	.venv/bentoml/bin/pip install --quiet --disable-pip-version-check bentoml==1.4.40
+
+CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))) micromamba)
+.venv/seaweedfs/bin/weed: | $(BIN)/pip
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/seaweedfs" --override-channels --channel conda-forge seaweedfs
+
+.venv/.integration: .venv/.dev
+	$(PIP) --editable '.[integration]'
+	@touch $@
 
 .venv/.dev: .venv/.runtime
 	$(PIP) --editable '.[dev]'

@@ -39,6 +39,10 @@ class Confirmation(_Body):
     confirm: StrictBool = Field(default=False, description="Needed unless the job's `effects` is `none`.")
 
 
+class Lifetime(_Body):
+    expires: float = Field(default=3600, gt=0, le=30 * limits.DAY, description="Seconds.")
+
+
 class Paging(JobFilter):
     cursor: Cursor | None = None
     limit: int = Field(default=50, ge=1, le=limits.PAGE_ITEMS)

@@ -58,6 +58,11 @@ def router(tag: str) -> APIRouter:
     return APIRouter(prefix="/v1", tags=[tag], route_class=_GatedRoute, responses=problems.RESPONSES)
 
 
+def signed_router(tag: str) -> APIRouter:
+    """For routes whose requests carry a signature in place of a key."""
+    return APIRouter(tags=[tag], responses=problems.RESPONSES)
+
+
 def limited(request: Request, limit: int) -> Receive:
     """The request's body, refused as soon as it is known to be too large."""
     refusal = JobsealError("too_large", f"The request's body is over the limit of {limit:,} bytes.")

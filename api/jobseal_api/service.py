@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from jobseal.app import App
 from jobseal_api import problems
-from jobseal_api.routes import files, health, reading, steering, submitting
+from jobseal_api.routes import files, health, providers, reading, steering, submitting
 
 
 class _Api(FastAPI):
@@ -33,8 +33,11 @@ def build(app: App) -> FastAPI:
     )
     api.state.deployment = app._deployment
     problems.install(api)
-    for routes in (submitting, reading, steering, files, health):
+    api.state.app = app
+    for routes in (submitting, reading, steering, providers, files, health):
         api.include_router(routes.router)
+    for signed in (files, providers):
+        api.include_router(signed.signed_router)
     return api
 
 

@@ -45,7 +45,7 @@ class Reader:
         return _document(document) | given
 
     def _value(self, name: str, text: str, forms: list[Schema]) -> Any:
-        if any(form.get("format") == "artifact" for form in forms) and not text.startswith("{"):
+        if any(form.get("format") in ("artifact", "image") for form in forms) and not text.startswith("{"):
             path = Path(text.removeprefix("@")).expanduser()
             if text.startswith("@") or (text != "null" and len(_without_null(forms)) == 1):
                 if not path.exists() or path.is_dir():

@@ -1,7 +1,6 @@
 """What `jobseal doctor` looks at."""
 
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass
@@ -54,14 +53,11 @@ def _artifacts(deployment: Deployment) -> Iterator[Finding]:
     if deployment.settings.artifacts is None:
         yield Finding("artifacts", "warning", "JOBSEAL_ARTIFACTS is not set, so files and large results will fail.")
         return
-    root = deployment.artifact_root
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=root) as probe:
-            probe.write(b"probe")
-    except OSError as error:
-        raise JobsealError("storage_unavailable", f"{root} cannot be written: {error.strerror}.") from None
-    yield Finding("artifacts", "ok", f"{root} is writable.")
+    store = deployment.store(".doctor")  # no tenant can have this name
+    probe = store.put(b"probe")
+    probe.read()
+    deployment.shelf.remove(store.key(probe.sha256))
+    yield Finding("artifacts", "ok", f"{deployment.shelf.location} can be written and read.")
 
 
 def _redis(deployment: Deployment) -> Iterator[Finding]:

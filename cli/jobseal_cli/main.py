@@ -10,7 +10,7 @@ import typer
 
 from jobseal.errors import JobsealError
 from jobseal_cli import exits, output
-from jobseal_cli.commands import dev, doctor, jobs, keys, mending, services, tools
+from jobseal_cli.commands import dev, doctor, jobs, keys, mending, providers, services, tools
 
 cli = typer.Typer(
     name="jobseal",
@@ -35,6 +35,7 @@ for panel, commands in _PANELS.items():
 cli.command(rich_help_panel="Services", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     services.flower
 )
+cli.add_typer(providers.cli, rich_help_panel="When jobs fail")
 cli.add_typer(keys.cli, rich_help_panel="Services")
 
 

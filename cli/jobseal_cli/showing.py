@@ -17,8 +17,11 @@ from jobseal_cli.output import Cell
 
 _WAITING = {
     "no_worker": "no worker or poller is running for its queue",
-    "no_compatible_worker": "no running worker has this version of the tool",
+    "no_compatible_worker": "no running worker has this version of the tool; restart them if it is new",
     "slots_busy": "waiting for a free slot",
+    "paused": "its provider is paused",
+    "concurrency_limit": "its provider has as many jobs as it may",
+    "rate_limit": "its provider's rate is used up",
     "provider_unhealthy": "its provider is unavailable",
 }
 
@@ -106,6 +109,8 @@ def _remark(info: JobInfo, *, percent: bool = True) -> str:
         return "cancel requested"
     if info.waiting:
         return _WAITING.get(info.waiting, info.waiting)
+    if info.state == "generating" and info.error:
+        return info.error.message.partition("\n")[0][:100]
     if info.state in ("running", "generating"):
         progress, phase = info.progress, info.generation.phase if info.generation else None
         share = f"{progress.fraction:.0%}" if percent and progress and progress.fraction is not None else None
@@ -135,6 +140,8 @@ def _rows(info: JobInfo) -> Iterator[tuple[str, Cell]]:
     for label, other in (("retry of", info.retry_of), ("retried as", info.retried_as)):
         if other:
             yield label, other
+    for warning in info.warnings:
+        yield "warning", f"{warning.message} [{warning.code}]"
     if error := info.error:
         yield "error", f"{error.message} [{error.code}]"
         if error.details:
@@ -152,7 +159,7 @@ def _brief(value: Any, most: int) -> str:
 
 def _files_by_name(value: Any) -> Any:
     if isinstance(value, dict):
-        if value.keys() == {"sha256", "size", "name", "media_type"}:
+        if value.keys() >= {"sha256", "size", "name", "media_type"}:
             return f"@{value['name']}"
         return {key: _files_by_name(item) for key, item in value.items()}
     return [_files_by_name(item) for item in value] if isinstance(value, list) else value

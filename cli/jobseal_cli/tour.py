@@ -51,7 +51,7 @@ def _work(client: Client, images: list[Path], folder: Path) -> int:
         )
         poster = client.submit("poster", {"images": thumbnails[: example.MOST_IMAGES]}, confirm=True)
         outcomes += _follow({"poster": poster})
-    paths = _collect(client, outcomes, folder)
+    paths = [path for job in outcomes for path in save(client.job(job.id), [a.name for a in job.artifacts], folder)]
     if paths:
         output.say("\nThe results:", "bold")
         for path in paths:
@@ -65,13 +65,3 @@ def _follow(jobs: dict[str, Job[Any]]) -> list[JobInfo]:
         if job.error:
             output.say(f"{label}: {job.error.message} {job.error.next}", "red")
     return outcomes
-
-
-def _collect(client: Client, outcomes: list[JobInfo], folder: Path) -> list[Path]:
-    """Two images may have the same name, so a later one's thumbnail goes in a folder of its own."""
-    paths: list[Path] = []
-    for number, job in enumerate(outcomes, 1):
-        names = [artifact.name for artifact in job.artifacts]
-        taken = any(folder / name in paths for name in names)
-        paths += save(client.job(job.id), names, folder / str(number) if taken else folder) if names else []
-    return paths

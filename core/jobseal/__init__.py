@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jobseal.app import App
     from jobseal.artifacts.artifact import Artifact
+    from jobseal.artifacts.images import Image, Resize
     from jobseal.client import AsyncClient, Client
     from jobseal.errors import JobCancelled, JobFailed, JobsealError, NeedsReview
     from jobseal.jobs.handle import Job
@@ -27,6 +28,7 @@ __all__ = [
     "Context",
     "Event",
     "Failed",
+    "Image",
     "Job",
     "JobCancelled",
     "JobFailed",
@@ -35,6 +37,7 @@ __all__ = [
     "NeedsReview",
     "Pending",
     "Ready",
+    "Resize",
     "Retry",
     "Snapshot",
     "Tool",
@@ -46,6 +49,7 @@ __all__ = [
 _HOMES = {
     "app": ["App"],
     "artifacts.artifact": ["Artifact"],
+    "artifacts.images": ["Image", "Resize"],
     "client": ["AsyncClient", "Client"],
     "errors": ["JobCancelled", "JobFailed", "JobsealError", "NeedsReview"],
     "jobs.handle": ["Job"],

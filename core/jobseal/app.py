@@ -6,6 +6,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 from jobseal import limits
 from jobseal.artifacts.artifact import Artifact
+from jobseal.artifacts.images import Image, examine
 from jobseal.artifacts.source import AsyncSource, Source
 from jobseal.artifacts.store import Store
 from jobseal.deployment import Deployment
@@ -19,6 +20,7 @@ from jobseal.settings import Settings
 from jobseal.signals import ToolError
 from jobseal.snapshots.order import Options, Order, Snapshot
 from jobseal.tools.catalog import Catalog, Registration
+from jobseal.tools.provider import Provider
 from jobseal.tools.spec import Role
 from jobseal.tools.tool import Tool
 
@@ -69,6 +71,7 @@ class App:
         self._catalog = Catalog(self, modules, packages)
         self._deployment = Deployment(name, self._catalog, settings)
         self._jobs = Direct(self._deployment)
+        self._providers: dict[str, Provider] = {}
         self._hooks: list[Hook] = []
         self._resources: set[Callable[..., Any]] = set()
 
@@ -80,6 +83,7 @@ class App:
         version: str | int = "1",
         queue: str = "default",
         idempotent: bool = False,
+        provider: str | None = None,
         timeout: float = 3600,
         retries: int = 0,
         backoff: float = 1,
@@ -91,6 +95,7 @@ class App:
 
         effect:     "read" changes nothing and may be repeated freely; else "write" or "destructive".
         idempotent: running it twice is as good as running it once, so it may be repeated after a crash.
+        provider:   the outside service that it calls, whose health and limits then hold its jobs.
         timeout:    seconds for each attempt.
         retries:    further attempts after `Retry`, and for a repeatable tool after an error or timeout.
         backoff:    seconds before the first retry; it doubles each time, with jitter, up to ten minutes.
@@ -106,6 +111,7 @@ class App:
             version=version,
             queue=queue,
             idempotent=idempotent,
+            provider=provider,
             timeout=timeout,
             retries=retries,
             backoff=backoff,
@@ -151,6 +157,13 @@ class App:
             identity=identity,
         )
 
+    def provider(self, name: str, *, max_in_flight: int | None = None, rate: str | None = None) -> Provider:
+        """Declare a provider's limits, for the tools and generations that name it. `rate` is as "600/m"."""
+        if name in self._providers:
+            raise JobsealError("misconfigured", f"The provider `{name}` is declared twice.", "Give one another `name`.")
+        self._providers[name] = Provider(self, name, max_in_flight, rate)
+        return self._providers[name]
+
     def resource(self, function: F) -> F:
         """Register a generator that sets something up, yields it and tears it down, once in each process."""
         self._resources.add(generator_function(function, "A resource"))
@@ -190,6 +203,15 @@ class App:
         self, source: AsyncSource, *, name: str | None = None, media_type: str | None = None, tenant: str | None = None
     ) -> Artifact:
         return await self._store(tenant).aput(source, name, media_type)
+
+    def upload_image(self, source: Source, *, name: str | None = None, tenant: str | None = None) -> Image:
+        """`upload` for an image, which is examined at once. A type checker wants this for an `Image` parameter."""
+        return examine(self.upload(source, name=name, tenant=tenant), self._store(tenant))
+
+    def _provider_names(self) -> set[str]:
+        return {spec.declared.provider for spec in self._catalog.specs() if spec.declared.provider} | set(
+            self._providers
+        )
 
     def _store(self, tenant: str | None) -> Store:
         return self._deployment.store(Options().changed(tenant=tenant).tenant)

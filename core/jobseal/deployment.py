@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jobseal import scrub, settings
-from jobseal.artifacts.store import Store, root_of
+from jobseal.artifacts import shelves
+from jobseal.artifacts.shelves import Shelf
+from jobseal.artifacts.store import Store
 from jobseal.errors import JobsealError
 from jobseal.ledger.link import Ledger
 from jobseal.seal import Sealer
@@ -39,11 +42,21 @@ class Deployment:
         return Ledger(self.name, self.settings.require("redis_url"), strict=self.settings.durability == "strict")
 
     @cached_property
-    def artifact_root(self) -> Path:
-        return root_of(self.settings.require("artifacts"))
+    def shelf(self) -> Shelf:
+        return shelves.at(self.settings.require("artifacts"), self.name)
 
     def store(self, tenant: str) -> Store:
-        return Store(lambda: self.artifact_root, tenant)
+        return Store(self, tenant)
+
+    def secret(self, name: str) -> str | None:
+        """A credential: the file of that name in JOBSEAL_SECRETS_DIR, or else the environment variable."""
+        folder = self.settings.secrets_dir
+        if folder and Path(name).name == name and (folder / name).is_file():
+            value = (folder / name).read_text(encoding="utf-8-sig").strip()
+        else:
+            value = os.environ.get(name, "").strip()
+        scrub.remember(value)
+        return value or None
 
     def spec_for(self, tool: str, version: str, *, dry_run: bool = False) -> Spec | None:
         try:

@@ -30,4 +30,7 @@ FAILURES_COUNTED = 20_000  # of each state, in one request
 WAIT_SECONDS = 60
 
 RESOURCE_SETUP_SECONDS = 1800
+CANCEL_SECONDS = 3600  # for a provider to confirm a cancel
+REDIRECTS = 5
+DATA_URL_BYTES = 20 * MB  # a file that is sent inside a request
 ROLE_FAILURES = 8  # how often in a row `find` or `cancel` may fail; `accept` gets at least as many

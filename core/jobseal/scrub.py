@@ -13,7 +13,7 @@ _spellings: tuple[str, ...] = ()
 
 def remember(secret: str) -> None:
     global _spellings
-    if len(secret) < SHORTEST:
+    if len(secret) < SHORTEST or secret in _spellings:
         return
     forms = {
         secret,

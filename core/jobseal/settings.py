@@ -18,19 +18,25 @@ class Settings(BaseSettings):
     secret: SecretStr | None = Field(default=None, min_length=16)
     old_secrets: Annotated[list[SecretStr], NoDecode] = []
     artifacts: str | None = None
+    public_url: str | None = Field(default=None, pattern=r"^https?://")
+    allowed_hosts: Annotated[list[str], NoDecode] = []
     secrets_dir: Path | None = None
 
     durability: Literal["strict", "relaxed"] = "strict"
     # No shorter than a submit's own repeats after a lost reply, which must still find the job.
     retention: float = Field(default=7 * limits.DAY, ge=5, le=limits.DELAY_SECONDS)
     snapshot_ttl: float = Field(default=7 * limits.DAY, gt=0, le=limits.DELAY_SECONDS)
+    artifact_ttl: float = Field(default=7 * limits.DAY, ge=1)
     lease: float = Field(default=7, ge=2, le=3600)
     grace: float = Field(default=5, ge=0, le=3600)
 
     max_input: ByteSize = ByteSize(1 * limits.MB)
     max_upload: ByteSize = ByteSize(10 * 1024 * limits.MB)
+    max_download: ByteSize = ByteSize(10 * 1024 * limits.MB)
+    max_image_bytes: ByteSize = ByteSize(64 * limits.MB)
+    max_image_pixels: int = Field(default=25_000_000, gt=0)
 
-    @field_validator("old_secrets", mode="before")
+    @field_validator("old_secrets", "allowed_hosts", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
         return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
@@ -40,7 +46,7 @@ class Settings(BaseSettings):
     def _accept_path(cls, value: object) -> object:
         return os.fspath(value) if isinstance(value, Path) else value
 
-    def require(self, name: Literal["redis_url", "secret", "artifacts"]) -> str:
+    def require(self, name: Literal["redis_url", "secret", "artifacts", "public_url"]) -> str:
         """The value of a setting that has no default."""
         value: SecretStr | str | None = getattr(self, name)
         if value is None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Effects = Literal["none", "possible", "applied"]
+Trouble = Literal["offline", "rate_limited", "auth_required", "protocol_error"]
 AbortReason = Literal["cancelled", "timeout", "shutdown"]
 
 
@@ -44,11 +45,21 @@ class Retry(Exception):
 
 
 class Unavailable(Exception):
-    """Nothing was done, because a provider is down or limiting. The job waits and spends no retry."""
+    """Nothing was done, because a provider is down or limiting. The job waits and spends no retry.
 
-    def __init__(self, message: str = "A provider is unavailable.", *, retry_after: float | None = None) -> None:
+    If the tool names a `provider`, `state` becomes that provider's, and holds its other jobs too.
+    """
+
+    def __init__(
+        self,
+        message: str = "A provider is unavailable.",
+        *,
+        retry_after: float | None = None,
+        state: Trouble = "offline",
+    ) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        self.state = state
 
 
 class Aborted(BaseException):
@@ -70,13 +81,18 @@ class Pending:
 
 @dataclass(frozen=True)
 class Ready:
-    """The provider has finished. `output` is any JSON; it is stored, then handed to `accept`."""
+    """The provider has finished. `output` is any JSON; it is stored, then handed to `accept`.
+
+    With `expires_in`, the seconds until the output is gone, it is fetched ahead of other work.
+    """
 
     output: Any = None
+    expires_in: float | None = None
 
 
 @dataclass(frozen=True)
 class Failed:
-    """The provider gave up."""
+    """The provider gave up. If it made something first, `accept` is given that `output`, and its files are kept."""
 
     message: str = "The provider reported a failure."
+    output: Any = None

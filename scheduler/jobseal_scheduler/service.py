@@ -2,12 +2,13 @@
 
 import logging
 import signal
+import threading
 import time
 from typing import Protocol
 
 from jobseal.deployment import Deployment
 from jobseal.errors import JobsealError
-from jobseal_scheduler import due, reaper, retention
+from jobseal_scheduler import collector, due, reaper, retention
 
 log = logging.getLogger("jobseal")
 
@@ -27,7 +28,13 @@ def run(deployment: Deployment) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, frame: signalled.append(number))
     log.info("Ready")
-    next_run = dict.fromkeys(DUTIES, 0.0)
+    # The artifact store may be slow or away, which must not hold up the ledger's duties.
+    threading.Thread(target=_serve, args=(deployment, [collector], signalled), daemon=True).start()
+    _serve(deployment, DUTIES, signalled)
+
+
+def _serve(deployment: Deployment, duties: list[Duty], signalled: list[int]) -> None:
+    next_run = dict.fromkeys(duties, 0.0)
     complaint = None
     while not signalled:
         duty = min(next_run, key=next_run.__getitem__)
@@ -43,6 +50,6 @@ def run(deployment: Deployment) -> None:
             log.exception("A duty failed, and will be tried again")
         else:
             if complaint:
-                log.info("Redis is back")
+                log.info("It is back")
             complaint = None
         next_run[duty] = time.monotonic() + (0 if more else duty.EVERY)

@@ -75,6 +75,11 @@ class Process:
         self.popen.wait()
         self.thaw()
 
+    def kill_family(self):
+        """For other people's servers, which may not clean up after themselves."""
+        _signal(self.family(), signal.SIGKILL)
+        self.popen.wait()
+
 
 def is_running(pid):
     try:

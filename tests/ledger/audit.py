@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from itertools import chain
 
 from jobseal.jobs.records import FINAL
 from jobseal.ledger.keys import TEMPLATES
@@ -84,6 +85,15 @@ def check(ledger):
     assert ledger["idempotency"] == {f"{job['tenant']}:{job['key']}": id for id, job in jobs.items() if "key" in job}
     assert single("lane_jobs") == {name: str(len(ids)) for name, ids in grouped(lane).items()}
     assert single("lanes").keys() == single("lane_jobs").keys()
+
+    flying = grouped(
+        lambda job: job["provider"], lambda job: "provider" in job and job["state"] in ("running", "generating")
+    )
+    assert members("in_flight") == flying
+    handles = {(job["provider"], job["handle"], id) for id, job in jobs.items() if "handle" in job}
+    assert {(name, *entry) for name, known in ledger["handles"].items() for entry in known.items()} <= handles
+    assert ledger["holds"].keys() <= jobs.keys()
+    assert single("held") == {file: str(n) for file, n in Counter(chain(*ledger["holds"].values())).items()}
 
     # Each job that is not settled is in exactly one place from which it will move on.
     assert set(single("scheduled")) == in_state("scheduled")

@@ -153,7 +153,9 @@ def test_every_route_under_v1_needs_a_key(live):
         for path, methods in paths.items():
             for method, headers in ((method, headers) for method in methods for headers in wrong):
                 status = anonymous.request(method, path, headers=headers).status_code
-                assert status == (200 if path in ("/healthz", "/readyz") else 401), (method, path)
+                assert status == (
+                    401 if path.startswith("/v1/") else {"files": 403, "hooks": 404}.get(path.split("/")[1], 200)
+                ), (method, path)
     assert real not in record
 
 
@@ -273,7 +275,7 @@ def test_files_over_http_are_verified_and_inert(live, http, key):
     assert response.content == f"<script>{key}".upper().encode()
     assert response.headers["content-disposition"] == "attachment; filename*=utf-8''lo%22ud%20%C3%A9.html"
     assert "sandbox" in response.headers["content-security-policy"]
-    (stored,) = (live.folder / "artifacts" / key).rglob(made["sha256"])
+    (stored,) = (live.folder / "artifacts" / "tests" / key).rglob(made["sha256"])
     stored.chmod(0o644)
     stored.write_bytes(b"x" * made["size"])
     assert problem(http.get(path)) == (410, "artifact_corrupt")

@@ -44,6 +44,7 @@ TABLE = [
     ("hasty", {"submit": ["charge-then-wait"]}, "succeeded", None, 1),
     ("hasty", {"until": ["never"]}, "failed", "timeout", 1),
     ("hasty", {"until": ["never"], "cancel": ERRORS}, "needs_review", "cancel_failed", 1),
+    ("hasty", {"poll": ERRORS * 10}, "needs_review", "poll_failed", 1),
     ("hasty_bare", {"until": ["never"]}, "needs_review", "timeout", 1),
     ("hasty", {"accept": ERRORS * 10}, "needs_review", "accept_failed", 1),
 ]

@@ -10,7 +10,7 @@ from tests.harness.cluster import SECRET
 
 
 def stored_files(app):
-    return [path for path in app._deployment.artifact_root.rglob("*") if path.is_file()]
+    return [path for path in app._deployment.shelf.root.rglob("*") if path.is_file()]
 
 
 def test_every_kind_of_source_gives_the_same_address_and_one_file(app, tmp_path):
@@ -82,3 +82,14 @@ def test_a_store_that_cannot_be_written_says_so(tmp_path):
     with pytest.raises(JobsealError) as refused:
         App("a", secret=SECRET, artifacts=(tmp_path / "file" / "below").as_uri()).upload(b"x")
     assert refused.value.code == "storage_unavailable"
+
+
+def test_any_fsspec_store_will_do(tmp_path):
+    app = App("a", secret=SECRET, artifacts=f"memory://{tmp_path.name}")
+    artifact = app.upload(b"content")
+    assert (path := artifact.path).read_bytes() == b"content"
+    assert app._deployment.shelf.names(f"default/{artifact.sha256[:2]}") == [artifact.sha256]
+    del artifact
+    assert not path.exists()  # the local copy goes with it
+    with pytest.raises(JobsealError, match="cannot be opened"):
+        App("a", artifacts="nonsense://x").upload(b"x")

@@ -54,6 +54,11 @@ class WrongPoll(NoAccept):
     def accept(self, ctx, ref, output): ...
 
 
+class Misspelt(NoAccept):
+    def accept(self, ctx, ref, output): ...
+    def cancle(self, ctx, ref): ...
+
+
 def secret_parameter(token: SecretStr): ...
 def generic_secret(pin: Secret[int]): ...
 def nested_secret(logins: list[Login]): ...
@@ -83,6 +88,7 @@ def yields(a: int):
         (fine, {"timeout": 0}, "`timeout`"),
         (fine, {"identity": lambda b: b}, "`identity` takes `b`"),
         (NoAccept, {}, "no `accept` role"),
+        (Misspelt, {}, "`cancle` but no `cancel`"),
         (WrongPoll, {}, "`poll` must take (self, ctx, ref)"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from typing import Any
 
 import pytest
@@ -190,3 +191,32 @@ def test_capture_lists_submissions_and_runs_nothing_unasked(app):
     assert (jobs[0].run(), ran) == ("ann", ["bob", "ann"])
     with pytest.raises(JobsealError, match="is not set"):
         send.submit("after")
+
+
+def test_a_result_that_comes_after_the_timeout_does_not_pass(app):
+    @app.tool(effect="read", timeout=0.02)
+    def slow() -> None:
+        time.sleep(0.1)
+
+    assert testing.execute(slow, {}).job.error.code == "timeout"
+
+
+def test_first_mistakes_say_what_to_do(app, tmp_path):
+    @app.resource
+    async def pool():
+        yield
+
+    @app.tool(effect="read")
+    def subject(ctx: Context, file: Artifact | None = None) -> None:
+        ctx.resource(pool)
+
+    with testing.capture(app):
+        for mistake, advice in [
+            (subject, r"Use `\.submit"),
+            (lambda: subject.delay(), r"Use `\.submit"),
+            (lambda: subject.submit(file=tmp_path), r"upload\(\.\.\.\)"),
+            (lambda: subject.submit(delay=3), r"\.options\(delay="),
+            (lambda: subject.submit().result(), "only an `async def` can await it"),
+        ]:
+            with pytest.raises((TypeError, AttributeError, JobsealError), match=advice):
+                mistake()

@@ -12,6 +12,9 @@ class Lanes:
         self._queues = set(worker.options.queues) or {spec.declared.queue for spec in specs} | {"default"}
         self._specs = [spec for spec in specs if spec.declared.kind == self._kind]
         self.names = {spec.lane for spec in self._specs if spec.declared.queue in self._queues}
+        unlimited = {"max_in_flight": 0.0, "interval": 0.0}
+        self._providers = dict.fromkeys(worker.app._provider_names(), unlimited)
+        self._providers |= {name: provider._limits for name, provider in worker.app._providers.items()}
         self._judged: set[str] = set()
         self._anywhere = not worker.options.queues
 
@@ -23,7 +26,9 @@ class Lanes:
         return new
 
     def offer(self, slots: int) -> Offer:
-        return Offer(self._kind, slots, sorted(self.names | {f"{queue}/{self._kind}" for queue in self._queues}))
+        return Offer(
+            self._kind, slots, sorted(self.names | {f"{queue}/{self._kind}" for queue in self._queues}), self._providers
+        )
 
     def _can_run(self, lane: str, parameters: list[str]) -> bool:
         queue, tool, contract = [*lane.split("/"), "", ""][:3]

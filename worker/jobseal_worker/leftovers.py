@@ -40,6 +40,8 @@ class Leftovers:
 
 def _harmless(thread: threading.Thread) -> bool:
     """It is about to end, or is an executor's worker with nothing to do, as after `asyncio.to_thread`."""
+    if thread.name == "fsspecIO":  # the artifact store's own
+        return True
     for _ in range(3):
         frame = sys._current_frames().get(thread.ident or 0)
         if frame is None or frame.f_code is concurrent.futures.thread._worker.__code__:

@@ -119,8 +119,11 @@ class Poller(Slot):
     def checkpoint(self, claim: Claim, data: str) -> None:
         self.reporter.add(claim, "checkpoint", data)  # waiting for Redis here would stop the whole loop
 
-    async def intend(self, claim: Claim) -> bool:
-        return await self.ledger.arun(attempts.intend(claim), while_=lambda: True) == "go"
+    async def pace(self, provider: str) -> None:
+        await self.reporter.pace(provider)
+
+    async def intend(self, claim: Claim, pin: str | None) -> bool:
+        return await self.ledger.arun(attempts.intend(claim, pin), while_=lambda: True) == "go"
 
     def straggling(self, claim: Claim, outcome: "asyncio.Future[Outcome | None]") -> None:
         async def record() -> None:

@@ -1,5 +1,6 @@
 """Sends attempts' progress, logs and artifacts to the ledger from a thread, so that no tool waits for Redis."""
 
+import asyncio
 import logging
 import threading
 import time
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field
 
 from jobseal import limits
 from jobseal.errors import JobsealError
-from jobseal.ledger import attempts
+from jobseal.ledger import attempts, providers
 from jobseal.ledger.attempts import Claim, NoteType
 from jobseal.ledger.link import Ledger
 from jobseal.ledger.scripts import Flow
@@ -69,6 +70,9 @@ class Reporter:
         # An outage is no reason to fail a healthy job. The checkpoint follows when Redis is back.
         with suppress(JobsealError):
             self._ledger.run(self.flush(claim))
+
+    async def pace(self, provider: str) -> None:
+        await asyncio.sleep(await self._ledger.arun(providers.pace(provider), while_=lambda: True))
 
     def flush(self, claim: Claim) -> Flow[None]:
         """Send what is waiting. The thread may be doing so too: each sends in order, and repeats are ignored."""

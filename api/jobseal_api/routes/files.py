@@ -5,16 +5,20 @@ from typing import Annotated
 
 from fastapi import Query, Request
 from fastapi.responses import FileResponse
+from starlette.background import BackgroundTask
 from starlette.datastructures import UploadFile
 
+from jobseal.artifacts import links
 from jobseal.artifacts.artifact import Artifact
 from jobseal.errors import JobsealError
 from jobseal.jobs import operations
+from jobseal.jobs.records import SignedUrl
 from jobseal_api import gate
-from jobseal_api.bodies import Tenant
+from jobseal_api.bodies import Lifetime, Tenant
 from jobseal_api.gate import Authenticated
 
 router = gate.router("Files")
+signed_router = gate.signed_router("Files")
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 
@@ -50,7 +54,29 @@ async def upload_artifact(
 async def download_artifact(id: str, name: str, caller: Authenticated) -> FileResponse:
     """A file that the job made, checked against its hash before the first byte is sent."""
     job = await caller.run(operations.read(id, caller.scope))
-    artifact = job.artifact(name).reference()
-    path = await asyncio.to_thread(caller.deployment.store(job.tenant).verified, artifact)
-    headers = _INERT | {"ETag": f'"{artifact.sha256}"'}
-    return FileResponse(path, filename=artifact.name, media_type=artifact.media_type, headers=headers)
+    return await _served(caller.deployment.store(job.tenant).bind(job.artifact(name).reference()))
+
+
+@router.post("/jobs/{id}/artifacts/{name}/url")
+async def sign_artifact(
+    id: str, name: str, request: Request, caller: Authenticated, body: Lifetime | None = None
+) -> SignedUrl:
+    """A link with which anyone can fetch the file until it expires."""
+    job, expires = await caller.run(operations.read(id, caller.scope)), (body or Lifetime()).expires
+    return links.sign(caller.deployment, job.tenant, job.artifact(name).reference(), expires, str(request.base_url))
+
+
+@signed_router.get("/files/{token}/{name}", response_class=FileResponse, responses={200: {"content": {"*/*": _BINARY}}})
+async def follow_link(token: str, name: str, request: Request) -> FileResponse:
+    """The file behind a signed link."""
+    return await _served(links.follow(request.app.state.deployment, token, name))
+
+
+async def _served(artifact: Artifact) -> FileResponse:
+    return FileResponse(
+        await asyncio.to_thread(lambda: artifact.path),
+        filename=artifact.name,
+        media_type=artifact.media_type,
+        headers=_INERT | {"ETag": f'"{artifact.sha256}"'},
+        background=BackgroundTask(id, artifact),  # a copy from a remote store lasts only as long as its artifact
+    )

@@ -1,7 +1,9 @@
 """The catalog, and making jobs."""
 
+import asyncio
 import json
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Header, Response
@@ -12,6 +14,7 @@ from jobseal.jobs import operations
 from jobseal.jobs.records import CatalogInfo, JobInfo, ToolInfo
 from jobseal.snapshots.order import CODE, Options, Order
 from jobseal.snapshots.prepare import prepare, set_key
+from jobseal.tools.provider import REPAIR
 from jobseal_api import gate
 from jobseal_api.bodies import Preflight, Preparation, Prepared, Submission
 from jobseal_api.gate import Authenticated, Caller
@@ -23,7 +26,8 @@ router = gate.router("Submitting")
 async def list_tools(caller: Authenticated) -> CatalogInfo:
     """The tools with their JSON Schemas, and why any failed to load."""
     catalog = caller.deployment.catalog
-    return CatalogInfo(tools=[spec.info for spec in catalog.specs()], load_errors=catalog.load_errors())
+    tools = [spec.info for spec in catalog.specs() if not spec.name.startswith(REPAIR)]
+    return CatalogInfo(tools=tools, load_errors=catalog.load_errors())
 
 
 @router.get("/tools/{name}")
@@ -37,7 +41,7 @@ async def prepare_snapshot(body: Preparation, caller: Authenticated) -> Prepared
     """Validate and seal a call without making a job. However often the snapshot is submitted, it makes one."""
     caller.must_be("submitter", "prepare calls")
     options = Options(tenant=caller.tenant(body.tenant), principal=caller.key.principal)
-    order = _prepare(caller, body.tool, body.input, options)
+    order = await _prepare(caller, body.tool, body.input, options)
     return Prepared(
         snapshot=order.snapshot(caller.deployment),
         id=order.id,
@@ -60,9 +64,9 @@ async def submit_job(
         idempotency_key=_unquoted(idempotency_key), delay=body.delay, priority=body.priority
     )
     if body.snapshot is None and body.tool is not None:
-        order = _prepare(caller, body.tool, body.input or {}, options)
+        order = await _prepare(caller, body.tool, body.input or {}, options)
     elif body.snapshot is not None and body.tool is None and body.input is None:
-        order = _open(caller, body.snapshot, body, options)
+        order = await _open(caller, body.snapshot, body, options)
     else:
         raise field_errors("invalid_request", "Bad request", [("tool", "Give `tool` with `input`, or `snapshot`")])
     if order.effect != "read" and not body.confirm:
@@ -72,18 +76,24 @@ async def submit_job(
     return await caller.run(operations.read(id))
 
 
-def _prepare(caller: Caller, tool: str, input: dict[str, Any], options: Options) -> Order:
-    return prepare(caller.deployment, caller.deployment.catalog.get(tool), input, options, as_json=True)
+async def _prepare(caller: Caller, tool: str, input: dict[str, Any], options: Options) -> Order:
+    spec = caller.deployment.catalog.get(tool)
+    if spec.name.startswith(REPAIR):
+        caller.must_be("admin", "repair providers")
+    preparing = partial(prepare, caller.deployment, spec, input, options, as_json=True)
+    return await asyncio.to_thread(preparing) if spec.signature.takes_files else preparing()
 
 
-def _open(caller: Caller, snapshot: str, body: Submission, options: Options) -> Order:
-    order = Order.open(caller.deployment, snapshot)
+async def _open(caller: Caller, snapshot: str, body: Submission, options: Options) -> Order:
+    order = await asyncio.to_thread(Order.open, caller.deployment, snapshot)
     theirs = order.tenant == caller.key.tenant and order.principal in (caller.key.principal, CODE)
     if not (theirs or caller.key.role == "admin") or body.tenant not in (None, order.tenant):
         raise JobsealError("forbidden", "The snapshot was prepared by another key or for another tenant.")
     if body.dry_run:  # a job of its own, which leaves the snapshot unspent
         input = json.loads(order.call)["input"]
-        rehearsal = _prepare(caller, f"{order.tool}@{order.version}", input, replace(options, tenant=order.tenant))
+        rehearsal = await _prepare(
+            caller, f"{order.tool}@{order.version}", input, replace(options, tenant=order.tenant)
+        )
         return replace(rehearsal, unset=order.unset)
     if body.delay is not None:
         order.delay = round(body.delay * 1000)

@@ -34,7 +34,7 @@ def dev(
             rows = [
                 ("API", values["url"]),
                 ("Flower", values["flower"]),
-                ("Data", f"{local.FOLDER}/ (with the admin key)"),
+                ("Data", f"{local.FOLDER}/ (the admin key is in dev.json)"),
             ]
             output.table([*rows, ("Tools", ", ".join(spec.name for spec in specs) or "none yet")])
             example = usage(specs[0].info) if specs else "jobseal tools"

@@ -149,6 +149,8 @@ def download(
     """Save a job's files, and print their paths."""
     job = jobseal.Client().job(id)
     paths = save(job, names or [artifact.name for artifact in job.info().artifacts], folder or Path())
+    if not paths:
+        output.say("The job has no files.")
     print(json.dumps([str(path) for path in paths]) if as_json else "\n".join(output.text(p).plain for p in paths))
 
 

@@ -77,7 +77,10 @@ def retry(
     if _is_bulk(target, where):
         _bulk("retry", "Retried", where | {"confirm": confirm}, as_json)
     else:
-        job = jobseal.Client().job(target).retry(confirm=confirm)
+        old = jobseal.Client().job(target)
+        if earlier := old.info().retried_as:
+            output.say(f"It was retried before, as {earlier}, so nothing new runs. To try again, retry that job.")
+        job = old.retry(confirm=confirm)
         report(job, job.info().tool, wait=wait, as_json=as_json)
 
 

@@ -126,7 +126,7 @@ def _start(service: str, app: str | None, level: Level, *, wait_for_redis: bool 
     loaded = loading.load(app)
     deployment = loaded._deployment
     if service in ("api", "worker", "poller"):
-        _ = deployment.sealer, deployment.settings.artifacts and deployment.artifact_root
+        _ = deployment.sealer, deployment.settings.artifacts and deployment.shelf
         for error in deployment.catalog.load_errors():
             log.warning("Failed to load %s: %s", error.tool or error.source, error.cause)
     complained = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -62,19 +63,28 @@ def _detail(tool: ToolInfo) -> None:
         ("usage", usage(tool)),
     ]
     output.table(row for row in rows if row[1])
-    if parameters := schema.get("properties"):
+    if schema.get("properties"):
         output.out.print()
-        defaults = {n: json.dumps(p["default"]) if "default" in p else "" for n, p in parameters.items()}
-        defaults |= dict.fromkeys(schema.get("required", []), "(required)")
-        lines = [(n, _type(p, schema), defaults[n], p.get("description", "")) for n, p in parameters.items()]
-        output.table(lines, "PARAMETER", "TYPE", "DEFAULT", "")
+        output.table(_fields(schema, schema), "PARAMETER", "TYPE", "DEFAULT", "")
+
+
+def _fields(schema: dict[str, Any], root: dict[str, Any], depth: int = 0) -> Iterator[tuple[str, str, str, str]]:
+    """A model's fields follow it, indented."""
+    for name, field in schema.get("properties", {}).items():
+        default = json.dumps(field["default"]) if "default" in field else ""
+        default = "(required)" if name in schema.get("required", []) else default
+        yield "  " * depth + name, _type(field, root), default, field.get("description", "")
+        for form in (field, field.get("items", {}), *field.get("anyOf", [])):
+            inner = root.get("$defs", {}).get(form.get("$ref", "").rpartition("/")[2], {})
+            if depth < 2 and "format" not in inner:
+                yield from _fields(inner, root, depth + 1)
 
 
 def _type(schema: dict[str, Any], root: dict[str, Any]) -> str:
     if "$ref" in schema:
         name = schema["$ref"].rpartition("/")[2]
         inner = root["$defs"][name]
-        return _type(inner, root) if "enum" in inner or "format" in inner else str(name)
+        return _type(inner, root) if "enum" in inner or "format" in inner else f"JSON ({name})"
     if choices := schema.get("anyOf") or schema.get("oneOf"):
         return " | ".join(_type(choice, root) for choice in choices)
     if "enum" in schema:
@@ -82,4 +92,4 @@ def _type(schema: dict[str, Any], root: dict[str, Any]) -> str:
     if schema.get("type") == "array":
         return f"list of {_type(schema.get('items', {}), root)}"
     kind = str(schema.get("format") or schema.get("type", "anything"))
-    return {"artifact": "file", "string": "text"}.get(kind, kind)
+    return {"artifact": "file", "image": "image file", "string": "text"}.get(kind, kind)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import mimetypes
+import os
 import re
 import shutil
 from dataclasses import dataclass, field
@@ -15,6 +17,7 @@ from jobseal import limits
 from jobseal.errors import JobsealError
 
 if TYPE_CHECKING:
+    from jobseal.artifacts.shelves import LocalCopy
     from jobseal.artifacts.store import Store
 
 _FORBIDDEN = r"/\\\x00-\x1f\x7f"
@@ -29,6 +32,7 @@ class Binding:
 
     store: Store
     found: list[Artifact] = field(default_factory=list)
+    fresh: bool = False  # the value is new, and not restored: its images are yet to be examined
 
 
 class Artifact(BaseModel):
@@ -42,7 +46,7 @@ class Artifact(BaseModel):
     media_type: str = Field(default=UNKNOWN_TYPE, pattern=MEDIA_TYPE_PATTERN)
 
     _store: Store | None = PrivateAttr(default=None)
-    _verified: Path | None = PrivateAttr(default=None)
+    _verified: LocalCopy | None = PrivateAttr(default=None)
 
     def model_post_init(self, context: Any) -> None:
         if isinstance(context, Binding):
@@ -60,7 +64,7 @@ class Artifact(BaseModel):
                     "Fetch its content with `job.download(name)`.",
                 )
             self._verified = self._store.verified(self)
-        return self._verified
+        return self._verified.path
 
     def open(self) -> BinaryIO:
         return self.path.open("rb")
@@ -69,8 +73,8 @@ class Artifact(BaseModel):
         return self.path.read_bytes()
 
     def copy_to(self, destination: str | Path) -> Path:
-        """Write a copy to a file, or into an existing folder."""
-        return shutil.copyfile(self.path, target(destination, self.name))
+        """Write a copy to a file, or into a folder, where it gets a number if its name is taken."""
+        return shutil.copyfile(self.path, target(destination, self.name, self.sha256))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Artifact) and vars(self) == vars(other)
@@ -79,9 +83,25 @@ class Artifact(BaseModel):
         return hash((self.sha256, self.name))
 
 
-def target(destination: str | Path, name: str) -> Path:
+def target(destination: str | Path, name: str, sha256: str) -> Path:
+    """The file to write. In a folder, where the name is the job's choice and not the caller's, nothing is replaced."""
     path = Path(destination)
-    return path / name if path.is_dir() else path
+    if not (path.is_dir() or str(destination).endswith("/")):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+    path.mkdir(parents=True, exist_ok=True)
+    file, count = path / name, 1
+    while os.path.lexists(file) and not _holds(file, sha256):
+        count += 1
+        file = path / f"{Path(name).stem}-{count}{Path(name).suffix}"
+    return file
+
+
+def _holds(path: Path, sha256: str) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == sha256
 
 
 def clean_name(name: str) -> str:

@@ -27,6 +27,8 @@ def chunks(source: Source) -> Iterator[bytes]:
             yield from chunks(file)
     elif hasattr(source, "read"):
         while chunk := source.read(limits.MB):
+            if isinstance(chunk, str):
+                raise TypeError('The file is open as text. Open it with "rb", or give its path.')
             yield chunk
     else:
         yield from source

@@ -1,49 +1,38 @@
-"""Artifacts on a local or shared disk, at `ROOT/TENANT/ab/abcdef…`."""
+"""One tenant's content-addressed files."""
+
+from __future__ import annotations
 
 import asyncio
 import hashlib
 import os
-import secrets
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from contextlib import closing
+from typing import TYPE_CHECKING
 
 from jobseal import limits
 from jobseal.artifacts.artifact import Artifact, Binding, clean_name, media_type_for
+from jobseal.artifacts.shelves import LocalCopy, Shelf, reaching
 from jobseal.artifacts.source import AsyncSource, Source, achunks, chunks, name_of
 from jobseal.errors import JobsealError
 
-INCOMING = ".incoming"
-
-
-def root_of(location: str) -> Path:
-    """The folder that JOBSEAL_ARTIFACTS names."""
-    if "://" not in location:
-        return Path(location).expanduser().absolute()
-    url = urlsplit(location)
-    if url.scheme != "file":
-        raise JobsealError(
-            "misconfigured", f"JOBSEAL_ARTIFACTS uses {url.scheme}://.", "Give a folder or a file:// URL."
-        )
-    return Path(unquote(url.path))
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
 
 
 class Store:
-    """One tenant's files. Knowing a hash gives no other tenant access to them."""
+    """Knowing a hash gives no other tenant access. The shelf is opened late, so jobs without files need none."""
 
-    def __init__(self, root: Callable[[], Path], tenant: str) -> None:
-        self._root = root  # asked for late: jobs without files need no JOBSEAL_ARTIFACTS
+    def __init__(self, deployment: Deployment, tenant: str) -> None:
+        self.deployment = deployment
         self.tenant = tenant
 
     def put(self, source: Source, name: str | None = None, media_type: str | None = None) -> Artifact:
-        with closing(_Draft(self._root())) as draft:
+        with closing(_Draft(self.deployment.shelf)) as draft:
             for chunk in chunks(source):
                 draft.write(chunk)
             return self._keep(draft, name or name_of(source), media_type)
 
     async def aput(self, source: AsyncSource, name: str | None = None, media_type: str | None = None) -> Artifact:
-        with closing(_Draft(self._root())) as draft:
+        with closing(_Draft(self.deployment.shelf)) as draft:
             pending = bytearray()
             async for chunk in achunks(source):
                 pending += chunk
@@ -54,35 +43,47 @@ class Store:
             return await asyncio.to_thread(self._keep, draft, name or name_of(source), media_type)
 
     def bind(self, reference: Artifact) -> Artifact:
-        """The same reference, able to give its content from this store."""
-        return Artifact.model_validate(vars(reference), context=Binding(self))
+        """The same file as a plain artifact, able to give its content from this store."""
+        return Artifact.model_validate(reference.model_dump(include=set(Artifact.model_fields)), context=Binding(self))
 
     def require(self, artifact: Artifact) -> None:
         """Refuse a reference to a file that is not here."""
-        path = self._path(artifact.sha256)
-        if not path.is_file() or path.stat().st_size != artifact.size:
+        try:
+            with reaching():
+                size, _ = self.deployment.shelf.stat(self.key(artifact.sha256))
+        except FileNotFoundError:
+            raise self._missing(artifact) from None
+        if size != artifact.size:
             raise self._missing(artifact)
 
-    def verified(self, artifact: Artifact) -> Path:
-        path = self._path(artifact.sha256)
+    def lacks(self, sha256: str) -> bool:
         try:
-            with path.open("rb") as file:
-                actual = hashlib.file_digest(file, "sha256").hexdigest()
+            with reaching():
+                return bool(sha256) and not self.deployment.shelf.stat(self.key(sha256))
+        except FileNotFoundError:
+            return True
+
+    def verified(self, artifact: Artifact) -> LocalCopy:
+        try:
+            with reaching():
+                copy = self.deployment.shelf.fetch(self.key(artifact.sha256))
+                with copy.path.open("rb") as file:
+                    actual = hashlib.file_digest(file, "sha256").hexdigest()
         except FileNotFoundError:
             raise self._missing(artifact) from None
         if actual != artifact.sha256:
             raise JobsealError("artifact_corrupt", f"The stored copy of `{artifact.name}` does not match its hash.")
-        return path
+        return copy
 
-    def _keep(self, draft: "_Draft", name: str, media_type: str | None) -> Artifact:
+    def key(self, sha256: str) -> str:
+        return f"{self.tenant}/{sha256[:2]}/{sha256}"
+
+    def _keep(self, draft: _Draft, name: str, media_type: str | None) -> Artifact:
         sha256, name = draft.hash.hexdigest(), clean_name(name)
-        draft.publish(self._path(sha256))
+        draft.publish(self.key(sha256))
         return self.bind(
             Artifact(sha256=sha256, size=draft.size, name=name, media_type=media_type_for(name, media_type))
         )
-
-    def _path(self, sha256: str) -> Path:
-        return self._root() / self.tenant / sha256[:2] / sha256
 
     def _missing(self, artifact: Artifact) -> JobsealError:
         return JobsealError(
@@ -93,46 +94,31 @@ class Store:
 
 
 class _Draft:
-    """A file being written. Readers see all of it or nothing."""
+    """A file being written."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, shelf: Shelf) -> None:
         self.hash = hashlib.sha256()
         self.size = 0
-        self._root = root
-        self._path = root / INCOMING / secrets.token_hex(16)
-        with _disk():
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o444), "wb")
+        self._shelf = shelf
+        with reaching():
+            self._path = shelf.draft_path()
+            self._file = os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, shelf.mode), "wb")
 
     def write(self, chunk: bytes | bytearray) -> None:
         self.hash.update(chunk)
         self.size += len(chunk)
-        with _disk():
+        with reaching():
             self._file.write(chunk)
 
-    def publish(self, path: Path) -> None:
-        """Put the file in place, on disk, before any record can refer to it. This also mends a bad copy."""
-        with _disk():
-            self._file.flush()
-            os.fsync(self._file.fileno())
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._path.replace(path)
-            for folder in (path.parent, path.parent.parent, self._root):
-                descriptor = os.open(folder, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+    def publish(self, key: str) -> None:
+        try:
+            with reaching():
+                self._file.close()
+                self._shelf.publish(self._path, key)
+        except FileNotFoundError as error:
+            raise JobsealError("storage_unavailable", f"{self._shelf.location} does not exist: {error}.") from error
 
     def close(self) -> None:
         self._path.unlink(missing_ok=True)
-        with _disk():
+        with reaching():
             self._file.close()
-
-
-@contextmanager
-def _disk() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise JobsealError("storage_unavailable", f"The file cannot be stored: {error.strerror}.") from error

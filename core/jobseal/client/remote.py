@@ -9,7 +9,18 @@ from jobseal import limits
 from jobseal.artifacts.artifact import Artifact
 from jobseal.client.http import Http
 from jobseal.jobs.backend import Action
-from jobseal.jobs.records import CatalogInfo, Decision, Event, JobArtifact, JobInfo, Page, ToolInfo
+from jobseal.jobs.records import (
+    CatalogInfo,
+    Decision,
+    Event,
+    JobArtifact,
+    JobInfo,
+    Page,
+    ProviderInfo,
+    Repair,
+    SignedUrl,
+    ToolInfo,
+)
 from jobseal.snapshots.order import Options, Snapshot
 
 
@@ -46,6 +57,15 @@ class Remote:
         options: dict[str, Any] = {"query": query, "headers": headers, "content": content, "once": True}
         return self.http.request(Artifact.model_validate, "POST", "/v1/artifacts", **options)
 
+    def providers(self) -> Action[Page[ProviderInfo]]:
+        return self.http.request(Page[ProviderInfo].model_validate, "GET", "/v1/providers")
+
+    def steer_provider(self, name: str, action: str) -> Action[ProviderInfo]:
+        return self.http.request(ProviderInfo.model_validate, "POST", f"/v1/providers/{_segment(name)}/{action}")
+
+    def repair_provider(self, name: str) -> Action[Repair]:
+        return self.http.request(Repair.model_validate, "POST", f"/v1/providers/{_segment(name)}/repair", once=True)
+
     def info(self, id: str, wait: float) -> Action[JobInfo]:
         return self.http.request(JobInfo.model_validate, "GET", _job(id), query={"wait": f"{wait:.3f}"}, waits=wait)
 
@@ -70,6 +90,10 @@ class Remote:
 
     def resolve(self, id: str, decision: Decision) -> Action[JobInfo]:
         return self.http.request(JobInfo.model_validate, "POST", f"{_job(id)}/resolve", body=decision)
+
+    def url(self, job: JobInfo, artifact: JobArtifact, expires: float) -> Action[SignedUrl]:
+        path = f"{_artifact(job.id, artifact.name)}/url"
+        return self.http.request(SignedUrl.model_validate, "POST", path, body={"expires": expires})
 
     def download(self, job: JobInfo, artifact: JobArtifact, path: Path) -> Action[Path]:
         return self.http.download(_artifact(job.id, artifact.name), artifact.sha256, path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
-from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page
+from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page, SignedUrl
 
 T = TypeVar("T")
 
@@ -31,5 +31,7 @@ class Backend(Protocol):
     def retry(self, id: str, confirm: bool) -> Action[JobInfo]: ...
 
     def resolve(self, id: str, decision: Decision) -> Action[JobInfo]: ...
+
+    def url(self, job: JobInfo, artifact: JobArtifact, expires: float) -> Action[SignedUrl]: ...
 
     def download(self, job: JobInfo, artifact: JobArtifact, path: Path) -> Action[Path]: ...

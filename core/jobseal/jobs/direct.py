@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jobseal import limits
+from jobseal.artifacts import links
 from jobseal.errors import JobsealError
 from jobseal.jobs import operations
 from jobseal.jobs.backend import Action
 from jobseal.jobs.handle import Job
-from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page
+from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page, SignedUrl
 from jobseal.ledger import jobs, watch
 from jobseal.ledger.scripts import Flow
 from jobseal.running import results
@@ -62,6 +63,9 @@ class Direct:
 
     def download(self, job: JobInfo, artifact: JobArtifact, path: Path) -> Action[Path]:
         return in_thread(lambda: self._deployment.store(job.tenant).bind(artifact.reference()).copy_to(path))
+
+    def url(self, job: JobInfo, artifact: JobArtifact, expires: float) -> Action[SignedUrl]:
+        return in_thread(partial(links.sign, self._deployment, job.tenant, artifact.reference(), expires))
 
     def _in_ledger(self, flow: Flow[T]) -> Action[T]:
         ledger = self._deployment.ledger

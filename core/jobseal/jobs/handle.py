@@ -7,9 +7,11 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from pydantic import ValidationError
+
 from jobseal import limits
 from jobseal.artifacts.artifact import clean_name, target
-from jobseal.errors import WITHOUT_RESULT, JobsealError
+from jobseal.errors import WITHOUT_RESULT, JobsealError, field_errors
 from jobseal.jobs.backend import Action, Backend
 from jobseal.jobs.records import Decision, Event, JobInfo, Resolution
 
@@ -88,24 +90,43 @@ class Job(Generic[R]):
 
     def resolve(self, outcome: Resolution, *, attempt: int, result: Any = None, ref: Any = None) -> JobInfo:
         """Settle a job that needs review. `attempt` is the one that you reviewed."""
-        return self._backend.resolve(self.id, Decision(attempt=attempt, outcome=outcome, result=result, ref=ref)).run()
+        return self._backend.resolve(self.id, _decision(attempt, outcome, result, ref)).run()
 
     async def aresolve(self, outcome: Resolution, *, attempt: int, result: Any = None, ref: Any = None) -> JobInfo:
-        decision = Decision(attempt=attempt, outcome=outcome, result=result, ref=ref)
+        decision = _decision(attempt, outcome, result, ref)
         return await self._backend.resolve(self.id, decision).arun()
 
     def download(self, name: str, to: str | Path = ".") -> Path:
-        """Copy one of the job's artifacts to a file, or into an existing folder, checking its hash."""
+        """Copy one of the job's artifacts to a file, or into a folder, where it gets a number if its name is taken."""
         return self._download(self.info(), name, to).run()
 
     async def adownload(self, name: str, to: str | Path = ".") -> Path:
         return await self._download(await self.ainfo(), name, to).arun()
 
+    def url(self, name: str, *, expires: float = 3600) -> str:
+        """A link with which a browser can fetch one of the job's artifacts for that many seconds, without a key."""
+        job = self.info()
+        return self._backend.url(job, job.artifact(name), expires).run().url
+
+    async def aurl(self, name: str, *, expires: float = 3600) -> str:
+        job = await self.ainfo()
+        return (await self._backend.url(job, job.artifact(name), expires).arun()).url
+
     def _download(self, job: JobInfo, name: str, to: str | Path) -> Action[Path]:
-        return self._backend.download(job, job.artifact(name), target(to, clean_name(name)))
+        artifact = job.artifact(name)
+        return self._backend.download(job, artifact, target(to, clean_name(name), artifact.sha256))
 
     def __repr__(self) -> str:
         return f"<Job {self.id}>"
+
+
+def _decision(attempt: int, outcome: Resolution, result: Any, ref: Any) -> Decision:
+    try:
+        return Decision(attempt=attempt, outcome=outcome, result=result, ref=ref)
+    except ValidationError as error:
+        raise field_errors(
+            "invalid_request", "Bad decision", ((str(e["loc"][0]), e["msg"]) for e in error.errors())
+        ) from None
 
 
 class _Patience:

@@ -110,7 +110,8 @@ def _given_result(deployment: Deployment, job: JobInfo, decision: Decision) -> t
         try:
             value = spec.result.dump(spec.result.read(results.write(value), binding))
         except ValidationError as error:
-            raise field_errors("invalid_result", f"Bad `result` for `{job.tool}`", problems(error)) from None
+            subject = f"Bad `result` (`--result` on the command line) for `{job.tool}`"
+            raise field_errors("invalid_result", subject, problems(error)) from None
     for artifact in binding.found:
         binding.store.require(artifact)
     text = results.write(value)

@@ -44,6 +44,24 @@ class Generation(BaseModel):
     ref: Any = Field(description="The provider's reference, once it is known.")
 
 
+class Provenance(BaseModel):
+    job: str
+    attempt: int
+    tool: str
+    version: str
+    fingerprint: str
+    provider: str | None
+    reference: Any = Field(default=None, description="The provider's, if it is under 1 kB.")
+    model: str | None = None
+
+
+class JobWarning(BaseModel):
+    """Something went wrong that is no reason to fail the job."""
+
+    code: str
+    message: str
+
+
 class JobArtifact(BaseModel):
     """A file that a job made, and where it came from."""
 
@@ -52,6 +70,7 @@ class JobArtifact(BaseModel):
     size: int
     media_type: str
     attempt: int
+    provenance: Provenance
 
     def reference(self) -> Artifact:
         """The file as an input for another job."""
@@ -65,6 +84,7 @@ class JobInfo(BaseModel):
     queue: str
     tenant: str
     batch: str | None = None
+    provider: str | None = None
     state: State
     waiting: str | None = Field(default=None, description="Why a job that is ready has not started.")
     fingerprint: str
@@ -79,6 +99,7 @@ class JobInfo(BaseModel):
     approval: dict[str, Any] | None = None
     generation: Generation | None = None
     artifacts: list[JobArtifact] = []
+    warnings: list[JobWarning] = []
     cost: float | None = None
     cancel_requested: bool = False
     retry_of: str | None = None
@@ -168,6 +189,28 @@ class BulkOutcome(BaseModel):
     items: list[JobInfo] = Field(description="The new jobs of a retry, or the resolved ones.")
     refused: list[Refusal]
     next_cursor: str | None = Field(description="Repeat the request with this cursor until it is null.")
+
+
+class ProviderInfo(BaseModel):
+    name: str
+    state: Literal["ready", "offline", "rate_limited", "auth_required", "protocol_error"] = "ready"
+    paused: bool = False
+    message: str | None = Field(default=None, description="What the last failed call said.")
+    since: AwareDatetime | None = None
+    retry_at: AwareDatetime | None = Field(default=None, description="When the next probe may go.")
+    in_flight: int = 0
+    max_in_flight: int | None = None
+    rate: float | None = Field(default=None, description="Requests a second, at most.")
+
+
+class Repair(BaseModel):
+    provider: ProviderInfo
+    job: str | None = Field(description="The job that runs the repair hook. The hold ends if it succeeds.")
+
+
+class SignedUrl(BaseModel):
+    url: str
+    expires_at: AwareDatetime
 
 
 class DeclaredError(BaseModel):

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from jobseal.ledger.scripts import Call, Flow, call
 from jobseal.ledger.views import integer
-from jobseal.signals import Effects
+from jobseal.signals import Effects, Trouble
 
-NoteType = Literal["progress", "log", "artifact", "checkpoint"]
+NoteType = Literal["progress", "log", "warning", "artifact", "checkpoint"]
+Intent = Literal["go", "cancelled", "stale"]
 OutcomeKind = Literal[
     # Of any attempt
     "succeeded", "failed", "cancelled", "retry", "unavailable", "error", "timeout", "unverified", "unknown",
@@ -28,6 +29,7 @@ class Claim:
     checkpoint: str | None = None
     ref: str | None = None
     output: str | None = None
+    pin: str | None = None
 
     @property
     def id(self) -> str:
@@ -53,7 +55,11 @@ class Outcome:
     message: str | None = None
     error: str | None = None  # JSON: the error's text and details
     effects: Effects | None = None
-    delay: int = 0  # milliseconds
+    delay: int = 0  # milliseconds, as are the two below
+    retry_after: int | None = None  # what the provider asked of everyone
+    expires_in: int | None = None  # until its output is gone
+    health: Trouble | None = None  # what the call showed of the provider
+    handle: str | None = None  # what the provider's webhook would call the job
 
 
 def claim(worker: str, token: str) -> Flow[Claim | None]:
@@ -79,8 +85,10 @@ def claim_steps(worker: str, token: str, limit: int, *, alone: bool) -> Flow[tup
     return [_claim(row) for row in rows], None if due < 0 else due / 1000
 
 
-def intend(claim: Claim) -> Flow[Literal["go", "cancelled", "stale"]]:
-    return (yield Call("intend", {"id": claim.id, "token": claim.token}, durable=lambda reply: reply == "go"))  # type: ignore[no-any-return]
+def intend(claim: Claim, pin: str | None = None) -> Flow[Intent]:
+    arguments = {"id": claim.id, "token": claim.token, "pin": pin}
+    answer: Intent = yield Call("intend", arguments, durable=lambda reply: reply == "go")
+    return answer
 
 
 def note(claim: Claim, number: int, type: NoteType, data: str, name: str | None = None) -> Flow[bool]:
@@ -89,8 +97,8 @@ def note(claim: Claim, number: int, type: NoteType, data: str, name: str | None 
 
 
 def _claim(row: list[Any]) -> Claim:
-    record, stored_call, checkpoint, ref, output = row
-    return Claim(json.loads(record), stored_call or "", checkpoint, ref, output)
+    record, stored_call, *rest = row
+    return Claim(json.loads(record), stored_call or "", *rest)
 
 
 def _is_intent(rows: list[Any]) -> bool:

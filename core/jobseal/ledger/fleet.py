@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from jobseal import canonical
@@ -20,6 +20,7 @@ class Offer:
     kind: str
     slots: int
     lanes: list[str]
+    providers: dict[str, dict[str, float]] = field(default_factory=dict)  # the limits that its code declares
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,11 @@ def release_due() -> Flow[int]:
 
 def purge(retention: float) -> Flow[int]:
     return int((yield call("purge", retention=round(retention * 1000), limit=BATCH)))
+
+
+def condemn(tenant: str, sha256: str) -> Flow[bool]:
+    """Whether the file may be deleted now."""
+    return bool((yield call("condemn", file=f"{tenant}/{sha256}")))
 
 
 def overview() -> Flow[Overview]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from jobseal.errors import JobsealError
 from jobseal.jobs.records import Event, JobFilter, Page, Resolution, State
-from jobseal.ledger import views
-from jobseal.ledger.refusals import accepted, refusal
+from jobseal.ledger import providers, views
+from jobseal.ledger.refusals import accepted
 from jobseal.ledger.scripts import Flow, call, durable_call
 from jobseal.ledger.views import Stored
 from jobseal.snapshots.order import Order
@@ -41,6 +41,7 @@ def resolve(
     id: str, attempt: int, outcome: Resolution, actor: str, value: str | None, files: dict[str, str]
 ) -> Flow[Stored]:
     decision = {"attempt": attempt, "outcome": outcome, "value": value, "files": json.dumps(files), "actor": actor}
+    decision["handle"] = providers.handle(json.loads(value)) if value and outcome == "attach" else None
     reply = yield durable_call("resolve", id=_plausible(id), nonce=secrets.token_hex(8), **decision)
     return Stored.parse(accepted(reply))
 
@@ -57,6 +58,8 @@ def events(id: str, tenant: str | None, cursor: str | None, limit: int) -> Flow[
 def page(where: JobFilter, cursor: str | None, limit: int) -> Flow[tuple[list[Stored], str | None]]:
     """Up to `limit` jobs, newest first. A rare filter may give a short or empty page with more to follow."""
     conditions: dict[str, Any] = where.model_dump(include={"state", "tool", "tenant", "batch", "code", "cause"})
+    if where.tool:
+        conditions["tool"], _, conditions["version"] = where.tool.partition("@")
     conditions["since"] = where.since and round(where.since.timestamp() * 1000)
     conditions["until_"] = where.until and round(where.until.timestamp() * 1000)
     found: list[Stored] = []
@@ -77,5 +80,5 @@ def position(cursor: str | None) -> int | None:
 
 def _plausible(id: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{32}", id):
-        raise refusal("job_not_found", id)
+        raise JobsealError("job_not_found", f"There is no job `{id[:100]}`.", "Give the whole id: 32 hex digits.")
     return id

@@ -8,7 +8,7 @@ import json
 TEMPLATES = {
     # One job. Short fields and long ones are kept apart, so that Redis can pack the short ones.
     "job": "job:{}",  # hash: state, sealed terms, counters, lease
-    "data": "data:{}",  # hash of opaque JSON: call, result, error, progress, checkpoint, ref, output, file:NAME
+    "data": "data:{}",  # hash of opaque JSON: call, result, error, progress, checkpoint, pin, ref, output, files
     "events": "events:{}",  # list, oldest first
     "idempotency": "idempotency:{}:{}",  # tenant, digest of the key -> job id
     # What is to be done
@@ -32,6 +32,17 @@ TEMPLATES = {
     "leases": "leases:{}",  # per worker: job id -> token
     "turns": "turns:{}",  # per worker: slot -> number of its latest claim
     "capacity": "capacity",  # hash: lane -> live slots that serve it
+    # Providers
+    "providers": "providers",  # the set of their names
+    "provider": "provider:{}",  # hash: limits, pause, health, the probe, the next free request
+    "in_flight": "in-flight:{}",  # per provider: the set of its running and generating jobs
+    "handles": "handles:{}",  # per provider, a hash: digest of its id for a generation -> job id
+    "revisits": "revisits",  # providers by the time when their held lanes may move again
+    "lane_provider": "lane-provider",  # hash: lane -> provider
+    # Files, each known as TENANT/SHA256
+    "holds": "holds:{}",  # per job: the set of files that it takes or made
+    "held": "held",  # hash: file -> how many jobs hold it
+    "condemned": "condemned:{}",  # a file that is being deleted; expires
     # The rest
     "meta": "meta",  # hash: format, counters, the reaper's pulse
     "api_keys": "api-keys",  # hash: key id -> sealed record

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from redis import ConnectionPool, exceptions
 
+from jobseal import local
 from jobseal.errors import JobsealError
 from jobseal.ledger import pools, scripts, server
 from jobseal.ledger.keys import Keys
@@ -117,8 +118,9 @@ class Ledger:
         waited = time.monotonic() - start
         if while_() if while_ else waited < PATIENCE:
             return PAUSE if waited < 1 else 4 * PAUSE
+        advice = "Start it with `jobseal dev`." if local.read().get("redis_url") == self.url else None
         reason = str(error).rstrip(".") or "no answer in time"
-        raise JobsealError("redis_unavailable", f"Redis at {where} is unavailable: {reason}.") from error
+        raise JobsealError("redis_unavailable", f"Redis at {where} is unavailable: {reason}.", advice) from error
 
 
 def _passing(error: exceptions.ResponseError) -> bool:

@@ -10,6 +10,8 @@ _REFUSALS: dict[str, tuple[str, str, str | None]] = {
     "idempotency_mismatch": ("idempotency_mismatch", "That key was used for a different request, job {}.", None),
     "snapshot_expired": ("snapshot_expired", "The snapshot has expired.", None),
     "redis_full": ("redis_full", "Redis is near its memory limit, so new jobs are refused.", None),
+    "missing_file": ("artifact_not_found", "The snapshot's file {} is no longer stored.", None),
+    "being_collected": ("storage_unavailable", "An input file had expired and is being removed.", "Upload it again."),
     "not_retryable": (
         "wrong_state",
         "The job is `{}`, and only a failed or cancelled job, or one that no worker can run, can be retried.",

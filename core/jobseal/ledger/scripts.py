@@ -25,7 +25,7 @@ FORMAT = 1
 T = TypeVar("T")
 
 _CONSTANTS = {"FORMAT": FORMAT} | {
-    name: getattr(limits, name) for name in ("CRASHES", "NOTES_PER_JOB", "EVENTS_PER_JOB")
+    name: getattr(limits, name) for name in ("CRASHES", "NOTES_PER_JOB", "EVENTS_PER_JOB", "CANCEL_SECONDS")
 }
 
 

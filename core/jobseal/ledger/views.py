@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from jobseal.jobs.records import FINAL, SETTLED, Event, Generation, JobArtifact, JobError, JobInfo, Progress
+from jobseal.jobs.records import FINAL, SETTLED, Event, Generation, JobArtifact, JobError, JobInfo, Progress, Provenance
 
 # What the ledger itself decides has no stored text. These are by cause.
 _MESSAGES = {
@@ -50,13 +50,20 @@ class Stored:
             result=self._json("result"),
             error=self._error(),
             generation=self._generation(),
-            artifacts=[JobArtifact(**file) for file in files if file],
+            artifacts=[self._artifact(file) for file in files if file],
+            warnings=[self._json(name) for name in sorted(self.data) if name.startswith("warning:")],
+            provider=record.get("provider"),
             cancel_requested="cancel" in record,
-            created_at=_time(record.get("created")),
-            due_at=_time(record["due"]) if "due" in record else None,
-            started_at=_time(record["started"]) if "started" in record else None,
-            finished_at=_time(record.get("changed")) if state in FINAL else None,
+            created_at=moment(record.get("created")),
+            due_at=moment(record["due"]) if "due" in record else None,
+            started_at=moment(record["started"]) if "started" in record else None,
+            finished_at=moment(record.get("changed")) if state in FINAL else None,
         )
+
+    def _artifact(self, listing: dict[str, Any]) -> JobArtifact:
+        origin = {name: self.record.get(name, "") for name in ("tool", "version", "fingerprint")}
+        provenance = Provenance(job=self.record["id"], provider=self.record.get("provider"), **origin | listing)
+        return JobArtifact(provenance=provenance, **listing)
 
     def _error(self) -> JobError | None:
         record = self.record
@@ -93,7 +100,7 @@ class Stored:
 
 def event(number: int, text: str) -> Event:
     kind, at, attempt, data = json.loads(text)
-    return Event(id=str(number), type=kind, at=_time(at), attempt=attempt, data=data)
+    return Event(id=str(number), type=kind, at=moment(at), attempt=attempt, data=data)
 
 
 def integer(value: Any) -> int:
@@ -103,5 +110,5 @@ def integer(value: Any) -> int:
         return 0
 
 
-def _time(milliseconds: Any) -> datetime:
+def moment(milliseconds: Any) -> datetime:
     return datetime.fromtimestamp(integer(milliseconds) / 1000, UTC)

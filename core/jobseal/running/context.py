@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import math
-import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import cached_property
@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from jobseal import canonical, limits, scrub
+from jobseal.artifacts import downloads, images, links
 from jobseal.artifacts.artifact import Artifact
+from jobseal.artifacts.images import Image
 from jobseal.artifacts.source import AsyncSource, Source
-from jobseal.running import results
+from jobseal.running import pins, results
 from jobseal.signals import AbortReason, ToolError
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from jobseal.running.runtime import Runtime
 
 T = TypeVar("T")
+A = TypeVar("A", bound=Artifact)
 
 
 class Notes(Protocol):
@@ -34,6 +37,9 @@ class Notes(Protocol):
 
     def checkpoint(self, claim: Claim, data: str) -> None:
         """Record it before returning."""
+
+    async def pace(self, provider: str) -> None:
+        """Wait until the provider's rate allows a further request."""
 
 
 class SecretMissing(ToolError):
@@ -78,6 +84,8 @@ class Context:
 
     def sleep(self, seconds: float) -> None:
         """`time.sleep` that raises as `check` does. In async code use `asyncio.sleep`."""
+        if asyncio._get_running_loop():
+            raise RuntimeError("`ctx.sleep` would block the event loop. Use `await asyncio.sleep(...)`.")
         end = time.monotonic() + seconds
         self.check()
         while (left := end - time.monotonic()) > 0:
@@ -121,6 +129,21 @@ class Context:
         """`save` that keeps the event loop free, and also takes an async stream such as `aiter_bytes()`."""
         return self._attach(await self._store.aput(source, name, media_type))
 
+    def save_image(self, source: Source, *, name: str | None = None, max_side: int | None = None) -> Image:
+        """Like `save`, for an image: it is recognised, turned upright, shrunk to `max_side` and given a preview."""
+        image = images.examine(self._store.put(source, name), self._store, max_side)
+        for file in filter(None, (image.original, image.preview)):
+            self._attach(file)
+        return self._attach(image)
+
+    async def download(self, url: str, *, name: str | None = None) -> Artifact:
+        """Fetch a URL as an artifact. It streams, resumes, is capped in size, and refuses private addresses."""
+        return await downloads.save(self, url, name)
+
+    def url(self, artifact: Artifact, *, expires: float = 3600) -> str:
+        """A link with which a provider can fetch the file for that many seconds, without a key."""
+        return links.sign(self._runtime.deployment, self.tenant, artifact, expires).url
+
     def artifact(self, reference: Any) -> Artifact:
         """Open an artifact that was kept as JSON, as in a checkpoint."""
         return self._store.bind(Artifact.model_validate(reference))
@@ -132,14 +155,9 @@ class Context:
 
         It is read now, and masked from here on in this process's logs, errors, events and results.
         """
-        folder = self._runtime.deployment.settings.secrets_dir
-        if folder and Path(name).name == name and (folder / name).is_file():
-            value = (folder / name).read_text(encoding="utf-8-sig").strip()
-        else:
-            value = os.environ.get(name, "")
-        if not value:
+        value = self._runtime.deployment.secret(name)
+        if value is None:
             raise SecretMissing(f"The secret `{name}` is not set.", effects=self._effects_so_far)
-        scrub.remember(value)
         return value
 
     @overload
@@ -158,7 +176,7 @@ class Context:
     def _store(self) -> Store:
         return self._runtime.deployment.store(self.tenant)
 
-    def _attach(self, artifact: Artifact) -> Artifact:
+    def _attach(self, artifact: A) -> A:
         """List a file on the job. A second file of the same name gets a number, as a browser's download does."""
         if len(self._files) >= limits.ARTIFACTS_PER_JOB and artifact.name != results.LARGE_RESULT:
             raise ValueError(f"A job may have {limits.ARTIFACTS_PER_JOB} artifacts. Pack more into an archive.")
@@ -167,11 +185,28 @@ class Context:
             count += 1
             stem = name.stem[: limits.ARTIFACT_NAME_CHARS - 30]
             artifact = artifact.model_copy(update={"name": f"{stem}-{count}{name.suffix[:20]}"})
-        self._note("artifact", results.listing(artifact, self.attempt), artifact.name)
+        self._note("artifact", results.listing(artifact, self.attempt, **self._origin), artifact.name)
         return artifact
 
+    @cached_property
+    def _pin(self) -> dict[str, Any]:
+        return pins.read(self._runtime.deployment, self._claim)
+
+    @property
+    def _origin(self) -> dict[str, Any]:
+        ref = self._claim.ref
+        known = {
+            "reference": json.loads(ref) if ref and len(ref) < limits.KB else None,
+            "model": self._pin.get("model"),
+        }
+        return {name: value for name, value in known.items() if value is not None}
+
+    def _warn(self, code: str, message: str) -> None:
+        self._note("warning", canonical.plain({"code": code, "message": scrub.message(message, 500)}), code)
+
     def _list(self, artifact: Artifact) -> None:
-        if self._files.get(artifact.name) != artifact and len(self._files) < limits.ARTIFACTS_PER_JOB:
+        listed = self._files.get(artifact.name)
+        if (listed is None or listed.sha256 != artifact.sha256) and len(self._files) < limits.ARTIFACTS_PER_JOB:
             self._store.require(artifact)
             self._attach(artifact)
 

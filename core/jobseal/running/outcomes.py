@@ -6,15 +6,16 @@ import math
 import random
 import re
 import traceback
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import ValidationError
 
 from jobseal import canonical, limits, scrub
 from jobseal.ledger.attempts import Claim, Outcome, OutcomeKind
 from jobseal.running import results
-from jobseal.signals import Effects, Retry, ToolError, Unavailable
+from jobseal.signals import Effects, Retry, ToolError, Trouble, Unavailable
 from jobseal.tools.codec import problems
 from jobseal.tools.signature import details_model
 
@@ -60,8 +61,27 @@ def chosen(error: BaseException, spec: Spec, claim: Claim) -> Outcome | None:
     if isinstance(error, Retry):
         return failure("retry", "retries_exhausted", str(error), delay=pause(error, spec, claim.count("failures")))
     if isinstance(error, Unavailable):
-        return failure("unavailable", "unavailable", str(error), delay=pause(error, spec, claim.count("attempt") - 1))
+        # With a provider, its own back-off holds the job. The pause only lets another job be the next probe.
+        delay = 1 if spec.declared.provider else pause(error, spec, claim.count("attempt") - 1)
+        return with_health(failure("unavailable", "unavailable", str(error), delay=delay), error)
     return declared(error) if isinstance(error, ToolError) else None
+
+
+class InDoubt(Exception):
+    """A submit may or may not have arrived, and `trouble` is what it showed of the provider."""
+
+    def __init__(self, trouble: Unavailable) -> None:
+        super().__init__(str(trouble))
+        self.trouble = trouble
+
+
+def with_health(outcome: Outcome, error: BaseException | None) -> Outcome:
+    """The outcome, with what the error says of the provider as a whole."""
+    error = error.trouble if isinstance(error, InDoubt) else error
+    if not isinstance(error, Unavailable):
+        return outcome
+    asked = milliseconds(min(error.retry_after, limits.DAY)) if isinstance(error.retry_after, int | float) else None
+    return replace(outcome, health=error.state if error.state in get_args(Trouble) else "offline", retry_after=asked)
 
 
 def declared(error: ToolError) -> Outcome:

@@ -26,7 +26,7 @@ LARGE_RESULT = "result.json"
 def store(ctx: Context, spec: Spec, value: Any) -> Outcome:
     """Validate a result. Raises `invalid_result`."""
     try:
-        data = scrub.data(spec.result.dump(spec.result.validate(value)))
+        data = scrub.data(spec.result.dump(spec.result.validate(value, Binding(ctx._store, fresh=True))))
         text = write(data)
         if text.count("[") + text.count("{") > limits.JSON_DEPTH:
             canonical.check_depth(data)
@@ -37,6 +37,8 @@ def store(ctx: Context, spec: Spec, value: Any) -> Outcome:
                 ctx._list(artifact)
     except ValidationError as error:
         raise field_errors("invalid_result", "The result does not fit the return type", problems(error)) from None
+    except JobsealError:
+        raise
     except Exception as error:
         raise JobsealError("invalid_result", f"The result cannot be stored as JSON: {error}") from None
     if len(text) <= limits.INLINE_RESULT_BYTES:
@@ -76,5 +78,5 @@ def jsonable(value: Any) -> Any:
     return to_jsonable_python(value, by_alias=False, bytes_mode="base64", inf_nan_mode="strings")
 
 
-def listing(artifact: Artifact, attempt: int) -> str:
-    return canonical.plain(vars(artifact) | {"attempt": attempt})
+def listing(artifact: Artifact, attempt: int, **origin: Any) -> str:
+    return canonical.plain(artifact.model_dump(include=set(Artifact.model_fields)) | {"attempt": attempt} | origin)

@@ -5,12 +5,14 @@ import contextvars
 import inspect
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any
 
 from jobseal.running import hooks
 from jobseal.running.context import Context
+from jobseal.running.outcomes import describe
 from jobseal.running.runtime import Runtime, own_tasks
 from jobseal.tools.spec import Role, Spec
 
@@ -56,8 +58,10 @@ async def call_role(runtime: Runtime, ctx: Context, spec: Spec, role: Role, /, *
 
 async def _on_loop(runtime: Runtime, ctx: Context, start: Callable[[], Any]) -> Any:
     try:
-        async with own_tasks(), hooks.aaround(runtime.hooks, ctx):
-            return await start()
+        with _keeping_a_reference(ctx) as returned:
+            async with own_tasks(), hooks.aaround(runtime.hooks, ctx):
+                returned.append(await start())
+        return returned[0]
     except Exception:
         raise
     except BaseException as error:
@@ -70,16 +74,28 @@ async def _in_thread(runtime: Runtime, ctx: Context, start: Callable[[], Any]) -
 
     def run() -> None:
         try:
-            with hooks.around(runtime.hooks, ctx, runtime.wait):
+            with _keeping_a_reference(ctx) as returned, hooks.around(runtime.hooks, ctx, runtime.wait):
                 value = start()
-                value = runtime.wait(value) if inspect.iscoroutine(value) else value
+                returned.append(runtime.wait(value) if inspect.iscoroutine(value) else value)
         except BaseException as error:
             usable = isinstance(error, Exception) and not isinstance(error, StopIteration)
             answer.set_exception(error if usable else RoleExit(repr(error)))
         else:
-            answer.set_result(value)
+            answer.set_result(returned[0])
 
     answer.set_running_or_notify_cancel()
     name = f"jobseal-{ctx.role}-{ctx.job_id[:8]}"
     threading.Thread(target=contextvars.copy_context().run, args=(run,), name=name, daemon=True).start()
     return await asyncio.wrap_future(answer)
+
+
+@contextmanager
+def _keeping_a_reference(ctx: Context) -> Iterator[list[Any]]:
+    """Once `submit` has returned, the provider is charging. What fails after that must not invite a retry."""
+    returned: list[Any] = []
+    try:
+        yield returned
+    except Exception as error:
+        if not returned or ctx.role != "submit":
+            raise
+        ctx._warn("bookkeeping_failed", f"The submit succeeded, but a hook then failed with {describe(error)}.")

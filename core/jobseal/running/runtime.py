@@ -66,6 +66,8 @@ class Runtime:
         if function not in self._registered:
             raise LookupError(f"`{function.__name__}` is not a resource of this app. Put `@app.resource` on it.")
         if inspect.isasyncgenfunction(function):
+            if not asyncio._get_running_loop():
+                raise TypeError(f"The resource `{function.__name__}` is async, so only an `async def` can await it.")
             return self._async_resource(function, abort)
         if function not in self._resources:
             with self._setting_up(abort), self._locks[function]:

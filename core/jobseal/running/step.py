@@ -2,18 +2,20 @@
 
 import asyncio
 import json
+from dataclasses import replace
 from typing import Any, Protocol, TypeGuard
 
-from jobseal import canonical, limits
+from jobseal import canonical, limits, scrub
 from jobseal.errors import JobsealError
+from jobseal.ledger import providers
 from jobseal.ledger.attempts import Claim, Outcome
-from jobseal.running import outcomes, results
+from jobseal.running import outcomes, pins, results
 from jobseal.running.abort import Abort
 from jobseal.running.context import Context, Notes, SecretMissing
 from jobseal.running.outcomes import describe, failure, milliseconds
 from jobseal.running.roles import RoleTimeout, call_role
 from jobseal.running.runtime import Runtime
-from jobseal.signals import Failed, Pending, Ready, ToolError
+from jobseal.signals import Failed, Pending, Ready, ToolError, Unavailable
 from jobseal.snapshots.restore import Unverified, recognise, restore
 from jobseal.tools.spec import Role, Spec
 
@@ -23,7 +25,7 @@ LONGEST_PAUSE = 60  # between tries of a role that fails
 class Desk(Notes, Protocol):
     """What a step needs from the ledger before it ends."""
 
-    async def intend(self, claim: Claim) -> bool:
+    async def intend(self, claim: Claim, pin: str | None) -> bool:
         """Record, durably, that the submit is about to be sent. False means that it must not be."""
 
     def straggling(self, claim: Claim, outcome: "asyncio.Future[Outcome | None]") -> None:
@@ -36,6 +38,7 @@ async def run_step(runtime: Runtime, claim: Claim, desk: Desk) -> Outcome:
         step = _Step(runtime, claim, desk, recognise(runtime.deployment, claim.record, claim.call))
         if claim.record.get("phase") == "submitting" and "intent" not in claim.record:
             return await step.submit()
+        pins.read(runtime.deployment, claim)
     except Unverified as error:
         return failure("unverified", error.code, str(error))
     match claim.record.get("phase"):
@@ -68,7 +71,12 @@ class _Step:
             call = await asyncio.wait_for(restoring, self.spec.role_timeout("submit"))
         except TimeoutError:
             return failure("failed", "timeout", outcomes.SLOW_RESTORE)
-        if not await self.desk.intend(self.claim):
+        try:
+            pin = pins.make(self.runtime.deployment, self.claim, call)
+        except Exception as error:
+            return failure("failed", "not_submitted", f"The request cannot be written: {describe(error)}", error=error)
+        self.claim = replace(self.claim, pin=pin)
+        if not await self.desk.intend(self.claim, self.claim.pin):
             return failure("cancelled", "cancelled", "The job was cancelled before it was sent.")
         try:
             return self._submitted(await self._call("submit", **call.arguments))
@@ -93,58 +101,86 @@ class _Step:
             f"Look for submit token {self.ctx.submit_token} at the provider. Then `jobseal resolve {self.claim.id}` "
             "with `attach --ref REF` if it is there, or `rerun` or `failed` if it is not."
         )
-        return failure("unknown", "submit_unknown", message, effects="possible", error=error, next=advice)
+        outcome = failure("unknown", "submit_unknown", message, effects="possible", error=error, next=advice)
+        return outcomes.with_health(outcome, error)
 
     async def poll(self) -> Outcome:
         """A job that is cancelled or out of time is polled once more, because a completed result wins."""
         stopping = "cancelled" if self.cancel_requested else "timeout" if self.time_left <= 0 else None
         try:
-            answer = await self._call("poll", self._ref)
-            if isinstance(answer, Ready):
-                return Outcome("ready", value=await self._pack(answer.output))
-            if isinstance(answer, Failed):
-                return failure("failed", "provider_failed", str(answer.message), effects="possible")
-            if not isinstance(answer, Pending):
-                raise TypeError(f"`poll` must return Pending, Ready or Failed, not {type(answer).__name__}")
-            if answer.progress is not None or answer.message is not None:
-                self.ctx.progress(answer.progress, answer.message)
-            wait = self.spec.declared.poll_every if answer.after is None else answer.after
-            outcome = Outcome("pending", delay=milliseconds(min(wait, self.time_left)))
+            outcome = await self._follow(await self._call("poll", self._ref), "provider_failed")
         except Exception as error:
             if _gives_up(error):
                 return outcomes.declared(error)
             outcome = self._again("poll", error)
-        return Outcome("abandon", code=stopping) if stopping else outcome
+            if stopping == "timeout":
+                # The provider may well have finished. Cancelling blindly would throw that away and hide the fault.
+                advice = f"Mend the cause, then `jobseal resolve {self.claim.id} attach` polls it again."
+                message = f"The job reached its deadline with its outcome unknown, because {_failed('poll', error)}."
+                return (
+                    failure("unknown", "poll_failed", message, error=error, next=advice)
+                    if self.failed_enough
+                    else outcome
+                )
+        if stopping and outcome.kind in ("pending", "error"):
+            return replace(outcome, kind="abandon", code=stopping)
+        return outcome
 
     async def accept(self) -> Outcome:
         try:
-            value = await self._call("accept", self._ref, await self._unpack())
-            return await asyncio.to_thread(results.store, self.ctx, self.spec, value)
+            stored = await self._unpack()
+            value = await self._call("accept", self._ref, stored["output"])
+            outcome = await asyncio.to_thread(results.store, self.ctx, self.spec, value)
         except Exception as error:
             if _gives_up(error):
                 return outcomes.declared(error)
-            hopeless = isinstance(error, JobsealError) and error.code == "invalid_result"
+            hopeless = isinstance(error, JobsealError) and not error.retryable
             if not hopeless and not (self.failed_enough and (self.time_left <= 0 or self.cancel_requested)):
                 return self._again("accept", error)
             advice = f"Mend the cause, then `jobseal resolve {self.claim.id} attach` fetches it again at no charge."
             message = f"The provider finished, but {_failed('accept', error)}."
             return failure("unknown", "accept_failed", message, effects="applied", error=error, next=advice)
+        if code := self.claim.record.get("stopping"):
+            message = f"{stored['failure']} What it made is kept in the job's artifacts."
+            return failure("cancelled" if code == "cancelled" else "failed", code, message, effects="applied")
+        return outcome
 
     async def cancel(self) -> Outcome:
-        timed_out = self.claim.record.get("stopping") == "timeout"
+        """The role may answer as `poll` does, for a provider that takes a while to stop or finishes first."""
+        code = "timeout" if self.claim.record.get("stopping") == "timeout" else "cancelled"
         why = f"The provider did not finish within {self.claim.count('timeout') / 1000:g} s"
-        why = why if timed_out else "The job was cancelled"
+        why = why if code == "timeout" else "The job was cancelled"
         if not self._has("cancel"):
             message = f"{why}. It has no `cancel` role, so the provider may go on and charge for it."
-            return failure("unknown", "timeout", message) if timed_out else failure("cancelled", "cancelled", message)
+            return failure("unknown" if code == "timeout" else "cancelled", code, message)
         try:
-            await self._call("cancel", self._ref)
+            answer = await self._call("cancel", self._ref)
+            if isinstance(answer, Pending) and self.time_left <= 0:
+                return failure("unknown", "cancel_failed", f"{why}, but the provider has not confirmed it.")
+            if isinstance(answer, Pending | Ready) or (isinstance(answer, Failed) and answer.output is not None):
+                return await self._follow(answer, code)
         except Exception as error:
-            if not self.failed_enough:
+            if not self.failed_enough or (isinstance(error, Unavailable) and self.time_left > 0):
                 return self._again("cancel", error)
             return failure("unknown", "cancel_failed", f"{why}, but {_failed('cancel', error)}.", error=error)
         message = f"{why}, and the provider was told to stop."
-        return failure("failed", "timeout", message) if timed_out else failure("cancelled", "cancelled", message)
+        return failure("failed" if code == "timeout" else "cancelled", code, message)
+
+    async def _follow(self, answer: object, code_if_failed: str) -> Outcome:
+        if isinstance(answer, Ready):
+            expires_in = None if answer.expires_in is None else milliseconds(answer.expires_in)
+            return Outcome("ready", value=await self._pack({"output": answer.output}), expires_in=expires_in)
+        if isinstance(answer, Failed):
+            if answer.output is None:
+                return failure("failed", code_if_failed, str(answer.message), effects="possible")
+            partial = {"output": answer.output, "failure": scrub.message(str(answer.message), limits.MESSAGE_CHARS)}
+            return Outcome("ready", value=await self._pack(partial), code=code_if_failed)
+        if not isinstance(answer, Pending):
+            raise TypeError(f"it must return Pending, Ready or Failed, not {type(answer).__name__}")
+        if answer.progress is not None or answer.message is not None:
+            self.ctx.progress(answer.progress, answer.message)
+        wait = self.spec.declared.poll_every if answer.after is None else answer.after
+        return Outcome("pending", delay=milliseconds(min(wait, self.time_left)))
 
     async def _call(self, role: Role, /, *args: Any, **kwargs: Any) -> Any:
         # Each call has its own context, so that one which outlives its timeout stays aborted.
@@ -169,28 +205,30 @@ class _Step:
         return json.loads(self.claim.ref or "null")
 
     def _submitted(self, ref: Any) -> Outcome:
-        text = results.write(results.jsonable(ref))
+        text = results.write(ref := results.jsonable(ref))
         if ref is None or len(text) > limits.REFERENCE_BYTES:
             raise ValueError(f"it must return the provider's reference, of at most {limits.REFERENCE_BYTES:,} bytes")
-        return Outcome("submitted", value=text, delay=milliseconds(min(self.spec.declared.poll_every, self.time_left)))
+        delay = milliseconds(min(self.spec.declared.poll_every, self.time_left))
+        return Outcome("submitted", value=text, handle=providers.handle(ref), delay=delay)
 
     def _again(self, role: Role, error: Exception) -> Outcome:
         pause = outcomes.pause(error, self.spec, self.claim.count("tries"), longest=LONGEST_PAUSE)
-        delay = min(pause, self.time_left) if role == "poll" else pause
-        return failure("error", f"{role}_failed", f"{_failed(role, error)}. It will be called again.", delay=delay)
+        delay = min(pause, self.time_left) if role == "poll" and self.time_left > 0 else pause
+        outcome = failure("error", f"{role}_failed", f"{_failed(role, error)}.", delay=delay, error=error)
+        return outcomes.with_health(outcome, error)
 
-    async def _pack(self, output: Any) -> str:
-        """A provider's output may hold whole files. Those wait for `accept` on disk, and not in Redis."""
-        text = results.write(results.jsonable(output))
+    async def _pack(self, stored: dict[str, Any]) -> str:
+        """A provider's output may hold whole files. Those wait for `accept` in the store, and not in Redis."""
+        text = results.write(results.jsonable(stored))
         if len(text) <= limits.INLINE_RESULT_BYTES:
-            return f'{{"inline":{text}}}'
-        return canonical.plain({"file": vars(await self.ctx._store.aput(text.encode(), "output.json"))})
+            return text
+        return canonical.plain({"file": vars(await self.ctx.asave(text.encode(), name="provider-output.json"))})
 
     async def _unpack(self) -> Any:
-        packed = json.loads(self.claim.output or "")
-        if "inline" in packed:
-            return packed["inline"]
-        return json.loads(await asyncio.to_thread(self.ctx.artifact(packed["file"]).read))
+        stored = json.loads(self.claim.output or "")
+        return (
+            json.loads(await asyncio.to_thread(self.ctx.artifact(stored["file"]).read)) if "file" in stored else stored
+        )
 
 
 def _gives_up(error: Exception) -> TypeGuard[ToolError]:
@@ -201,4 +239,6 @@ def _gives_up(error: Exception) -> TypeGuard[ToolError]:
 def _failed(role: Role, error: BaseException) -> str:
     if isinstance(error, RoleTimeout):
         return str(error)
+    if isinstance(error, Unavailable | outcomes.InDoubt | JobsealError):
+        return f"`{role}` failed: {str(error).rstrip('.')}"
     return f"`{role}` failed with {describe(error).rstrip('.')}"

@@ -25,7 +25,7 @@ CODE = "code"  # the principal of code that holds the secret
 # The fields of a job's record that its seal covers. The fingerprint stands for the call.
 SEALED = (
     "id", "fingerprint", "tenant", "principal", "tool", "version", "kind", "effect", "repeatable",
-    "queue", "contract", "timeout", "retries", "submit_token", "unset",
+    "queue", "contract", "timeout", "retries", "submit_token", "unset", "provider",
 )  # fmt: skip
 
 
@@ -50,7 +50,7 @@ class Options:
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= limits.IDEMPOTENCY_KEY_CHARS):
             wrong.append(("idempotency_key", f"Must be text of 1 to {limits.IDEMPOTENCY_KEY_CHARS} characters"))
         if not (isinstance(new.delay, int | float) and 0 <= new.delay <= limits.DELAY_SECONDS):
-            wrong.append(("delay", f"Must be from 0 to {limits.DELAY_SECONDS} seconds"))
+            wrong.append(("delay", f"Must be a number of seconds, from 0 to {limits.DELAY_SECONDS}"))
         if not (type(new.priority) is int and abs(new.priority) <= limits.PRIORITY):
             wrong.append(("priority", f"Must be a whole number from -{limits.PRIORITY} to {limits.PRIORITY}"))
         if not (isinstance(new.tenant, str) and re.fullmatch(limits.NAME_PATTERN, new.tenant)):
@@ -81,11 +81,14 @@ class Order:
     retries: int
     submit_token: str
     unset: str
+    provider: str
+    files: str  # the hashes of the artifacts in its input
     delay: int
     priority: int
     key: str | None = None  # digest of the idempotency key
     request: str | None = None  # digest of the request that the key stands for
     expires: int | None = None
+    missing_file: str | None = None  # collected since it was prepared; that matters unless the job exists already
 
     def snapshot(self, deployment: Deployment) -> Snapshot[Any]:
         fields = vars(self) | {"expires": int((time.time() + deployment.settings.snapshot_ttl) * 1000)}
@@ -101,7 +104,9 @@ class Order:
             raise JobsealError(
                 "snapshot_invalid", "The snapshot was altered, or sealed by another app or with another secret."
             )
-        return cls(**_fields(snapshot))
+        order = cls(**_fields(snapshot))
+        order.missing_file = next(filter(deployment.store(order.tenant).lacks, order.files.split(",")), None)
+        return order
 
 
 class Snapshot(str, Generic[R]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 import uuid
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -29,9 +29,11 @@ def prepare(
     if options.dry_run:
         spec = spec.as_dry_run()
     declared = spec.declared
-    given = _validate(spec, arguments, as_json)
     binding = Binding(deployment.store(options.tenant))
+    given = _validate(spec, arguments, as_json, Binding(binding.store, fresh=True))
     frozen, restored = _round_trip(spec, given, binding, deployment.settings.max_input)
+    if len(binding.found) > limits.ARTIFACTS_PER_JOB:
+        raise JobsealError("too_large", f"A job may take {limits.ARTIFACTS_PER_JOB} files.", "Pack them in an archive.")
     for artifact in binding.found:
         binding.store.require(artifact)
     call = _call(spec, frozen, _identity(spec, restored))
@@ -53,6 +55,8 @@ def prepare(
         retries=declared.retries,
         submit_token=str(uuid.uuid4()) if declared.kind == "generation" else "",
         unset=unset.record(given, restored) if frozen.count("{") > 1 else "",
+        provider=declared.provider or "",
+        files=",".join({artifact.sha256: None for artifact in binding.found}),
         delay=round(options.delay * 1000),
         priority=options.priority,
     )
@@ -68,15 +72,17 @@ def set_key(order: Order, key: str, request: object) -> None:
     order.request = canonical.digest(canonical.dumps(request))[:32]
 
 
-def _validate(spec: Spec, arguments: dict[str, Any], as_json: bool) -> BaseModel:
+def _validate(spec: Spec, arguments: dict[str, Any], as_json: bool, binding: Binding) -> BaseModel:
     codec = spec.signature.codec
     try:
-        given: BaseModel = codec.read(canonical.plain(arguments)) if as_json else codec.validate(arguments)
+        given = codec.read(canonical.plain(arguments), binding) if as_json else codec.validate(arguments, binding)
+    except JobsealError:
+        raise
     except ValidationError as error:
         raise spec.signature.refusal(spec.name, error) from None
     except Exception as error:
         raise _user_code_failed(spec, "A validator", error) from error
-    return given
+    return cast(BaseModel, given)
 
 
 def _round_trip(spec: Spec, given: BaseModel, binding: Binding, limit: int) -> tuple[str, BaseModel]:

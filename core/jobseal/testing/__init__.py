@@ -2,5 +2,6 @@
 
 from jobseal.testing.capturing import Captured, capture
 from jobseal.testing.running import Execution, execute, run
+from jobseal.testing.simulator.server import Simulator
 
-__all__ = ["Captured", "Execution", "capture", "execute", "run"]
+__all__ = ["Captured", "Execution", "Simulator", "capture", "execute", "run"]

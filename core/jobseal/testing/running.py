@@ -7,10 +7,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from jobseal.app import App
 from jobseal.artifacts.artifact import Artifact
+from jobseal.artifacts.images import Image
 from jobseal.deployment import Deployment
 from jobseal.errors import WITHOUT_RESULT
 from jobseal.jobs.records import Event, JobInfo
@@ -18,7 +19,7 @@ from jobseal.ledger import views
 from jobseal.ledger.attempts import Claim, NoteType, Outcome
 from jobseal.running import results
 from jobseal.running.abort import Abort
-from jobseal.running.attempt import run_attempt
+from jobseal.running.attempt import aborted, run_attempt
 from jobseal.running.runtime import Runtime
 from jobseal.running.step import run_step
 from jobseal.snapshots.order import Order, sealed_text
@@ -45,6 +46,7 @@ class Execution(Generic[R]):
         """Raises `JobFailed` or `NeedsReview`, as a real job's handle would."""
         if raised := WITHOUT_RESULT.get(self.job.state):
             error = raised(self.job)
+            error.next = ""  # the advice is about jobs in a ledger
             if self.job.error and self.job.error.traceback:
                 error.add_note(self.job.error.traceback)
             raise error
@@ -59,13 +61,13 @@ def run(tool: Tool[..., R], /, **input: Any) -> R:
 def execute(tool: Tool[..., R], input: dict[str, Any], *, restored: Any = None) -> Execution[R]:
     """Like `run`, but gives all that happened. `restored` stands for an earlier attempt's checkpoint.
 
-    It makes one attempt. The timeout reaches `ctx.check()` and `await`, but nothing is killed.
+    It makes one attempt. The timeout reaches `ctx.check()` and `await`; other code runs on, and then times out.
     """
     sandbox, spec = Sandbox(tool.app), tool._spec
     store, fields = sandbox.store(tool._options.tenant), spec.signature.model.model_fields
     arguments = dict(input)
     for name, value in input.items():
-        if isinstance(value, PurePath) and name in fields and fields[name].annotation in (Artifact, Artifact | None):
+        if isinstance(value, PurePath) and name in fields and _is_file(fields[name].annotation):
             arguments[name] = store.put(value)
     return Trial(tool.app, sandbox, prepare(sandbox, spec, arguments, tool._options), restored).run()
 
@@ -76,6 +78,7 @@ class Trial:
     def __init__(self, app: App, deployment: Deployment, order: Order, restored: Any = None) -> None:
         self._app = app
         self._deployment = deployment
+        self._pin: str | None = None
         self._events: list[Event] = []
         self._data = {"call": order.call, "checkpoint": results.write(results.jsonable(restored))}
         self._record: dict[str, Any] = {
@@ -88,13 +91,11 @@ class Trial:
         return views.Stored(self._record, self._data).info()
 
     def run(self) -> Execution[Any]:
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            self._run()
-        else:
+        if asyncio._get_running_loop():
             with ThreadPoolExecutor(1) as pool:  # an async test's loop holds this thread
                 pool.submit(self._run).result()
+        else:
+            self._run()
         return Execution(self.info(), self._events, json.loads(self._data["checkpoint"]), self._deployment)
 
     def _run(self) -> None:
@@ -118,7 +119,10 @@ class Trial:
         watcher = threading.Thread(target=watch)
         watcher.start()
         try:
-            return run_attempt(runtime, self._claim(), abort, self)
+            outcome = run_attempt(runtime, self._claim(), abort, self)
+            # A worker would have stopped it, so a test must not pass on a result that came too late.
+            late = outcome.kind == "succeeded" and abort.notice()
+            return aborted("timeout", "possible", int(self._record["timeout"]) / 1000) if late else outcome
         finally:
             done.set()
             watcher.join()
@@ -159,7 +163,12 @@ class Trial:
     def _claim(self) -> Claim:
         data = self._data
         return Claim(
-            self._record | {"now": _now()}, data["call"], data["checkpoint"], data.get("ref"), data.get("output")
+            self._record | {"now": _now()},
+            data["call"],
+            data["checkpoint"],
+            data.get("ref"),
+            data.get("output"),
+            self._pin,
         )
 
     # What the executor calls
@@ -167,16 +176,24 @@ class Trial:
     def add(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> None:
         self._events.append(views.event(len(self._events) + 1, f'["{type}",{_now()},1,{data}]'))
         if type != "log":
-            self._data[f"file:{name}" if name else type] = data
+            self._data[f"{type.replace('artifact', 'file')}:{name}" if name else type] = data
 
     def checkpoint(self, claim: Claim, data: str) -> None:
         self._data["checkpoint"] = data
 
-    async def intend(self, claim: Claim) -> bool:
+    async def pace(self, provider: str) -> None:
+        pass
+
+    async def intend(self, claim: Claim, pin: str | None) -> bool:
+        self._pin = pin
         return True
 
     def straggling(self, claim: Claim, outcome: "asyncio.Future[Outcome | None]") -> None:
         outcome.cancel()
+
+
+def _is_file(hint: Any) -> bool:
+    return any(kind in (hint, *get_args(hint)) for kind in (Artifact, Image)) and get_origin(hint) is not list
 
 
 def _now() -> int:

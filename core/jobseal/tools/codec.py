@@ -8,7 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
 
 from jobseal import canonical
-from jobseal.artifacts.artifact import Binding
+from jobseal.artifacts.artifact import Artifact, Binding
 
 Node = dict[str, Any]
 
@@ -17,6 +17,7 @@ _CONFIG: core_schema.CoreConfig = {
     "ser_json_bytes": "base64",
     "ser_json_inf_nan": "constants",  # pydantic's default turns them into null without a word
 }
+_NOT_STORED = "A file must be stored first: pass what `upload(...)` gives, or in a tool, `ctx.save(...)`"
 _NOT_SCHEMAS = {"metadata", "default", "config", "expected", "members", "serialization"}
 
 
@@ -34,8 +35,8 @@ class Codec:
         self._validator = SchemaValidator(schema, _CONFIG, _use_prebuilt=False)
         self._serializer = SchemaSerializer(schema, _CONFIG, _use_prebuilt=False)
 
-    def validate(self, value: Any) -> Any:
-        return self._validator.validate_python(value, by_alias=True, by_name=True)
+    def validate(self, value: Any, binding: Binding | None = None) -> Any:
+        return self._validator.validate_python(value, context=binding, by_alias=True, by_name=True)
 
     def read(self, text: str, binding: Binding | None = None) -> Any:
         """Validate JSON that a caller wrote."""
@@ -59,6 +60,9 @@ class Codec:
     def json_schema(self, *, by_alias: bool = False) -> JsonSchemaValue:
         return _Schemas(by_alias=by_alias).generate(self._schema)
 
+    def has_files(self) -> bool:
+        return any(node["type"] == "model" and issubclass(node["cls"], Artifact) for node in _walk(self._schema))
+
     def hidden_fields(self) -> Iterator[str]:
         """The fields that JSON would lose: secret or excluded ones, at any depth."""
         for node in _walk(self._schema):
@@ -73,8 +77,9 @@ class Codec:
 
 def problems(error: ValidationError) -> Iterator[tuple[str, str]]:
     """Each wrong field and why. The values stay out, as they may be private."""
-    for problem in error.errors(include_url=False, include_input=False, include_context=False):
-        yield ".".join(map(str, problem["loc"])), problem["msg"]
+    for problem in error.errors(include_url=False, include_input=False, include_context=True):
+        wants_file = problem.get("ctx", {}).get("class_name") in ("Artifact", "Image")
+        yield ".".join(map(str, problem["loc"])), _NOT_STORED if wants_file else problem["msg"]
 
 
 class _Schemas(GenerateJsonSchema):

@@ -29,8 +29,8 @@ def parameter_shapes(schema: dict[str, Any]) -> dict[str, Any]:
                 return numbers[reference]
             numbers[reference] = len(numbers)
             return shape(definitions.get(reference.rpartition("/")[2]))
-        if node.get("format") == "artifact":
-            return "artifact"  # jobseal's own type may grow without changing anyone's contract
+        if node.get("format") in ("artifact", "image"):
+            return node["format"]  # jobseal's own types may grow without changing anyone's contract
         kept = {key: node[key] for key in _CONSTRAINTS & node.keys()}
         for key in {"required", "enum"} & kept.keys():
             kept[key] = sorted(kept[key], key=canonical.dumps)

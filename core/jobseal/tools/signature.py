@@ -20,16 +20,20 @@ class DefinitionError(Exception):
 
 
 class Signature:
-    """A function's parameters as one model. `skip` passes over a method's `self`."""
+    """A function's parameters as one model. `skip` passes over a method's `self`.
 
-    def __init__(self, function: Callable[..., Any], *, skip: int = 0) -> None:
+    An adapter gives the user's own `model`, whose fields are then the parameters.
+    """
+
+    def __init__(self, function: Callable[..., Any], *, skip: int = 0, model: type[BaseModel] | None = None) -> None:
         parameters = list(inspect.signature(function).parameters.values())[skip:]
         hints = typing.get_type_hints(function, include_extras=True)
         self.takes_context = bool(parameters) and _is_context(parameters[0], hints)
-        parameters = parameters[self.takes_context :]
+        parameters = [] if model else parameters[self.takes_context :]
         self.positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-        self.model = _model([_checked(p, hints) for p in parameters], hints)
+        self.model = model or _model([_checked(p, hints) for p in parameters], hints)
         self.codec = Codec(self.model, closed=True)
+        self.takes_files = self.codec.has_files()
         for hidden in self.codec.hidden_fields():
             raise DefinitionError(
                 f"The input field {hidden}, so a snapshot cannot hold it. Read credentials with `ctx.secret(name)`."
@@ -61,6 +65,8 @@ class Signature:
             if message == "Extra inputs are not permitted":
                 near = difflib.get_close_matches(field[:100], self.model.model_fields, n=1)
                 message = f"Unknown argument (did you mean `{near[0]}`?)" if near else "Unknown argument"
+                if field in ("delay", "priority", "tenant", "idempotency_key", "dry_run"):
+                    message = f"Unknown argument (options go beside the input, as in `.options({field}=...)`)"
             yield field, message
 
 

@@ -141,7 +141,9 @@ class Spec:
 
     def _contract_over(self, parameters: Collection[str]) -> str:
         head = (self.label, self.declared.kind, self.declared.effect, self.repeatable, self.is_dry_run)
-        return contract_id(head, {name: shape for name, shape in self._shapes.items() if name in parameters})
+        return contract_id(
+            [*head, self.declared.provider], {name: shape for name, shape in self._shapes.items() if name in parameters}
+        )
 
 
 def build(target: Any, options: dict[str, Any], rehearse: Callable[..., Any] | None) -> Spec:
@@ -152,7 +154,10 @@ def build(target: Any, options: dict[str, Any], rehearse: Callable[..., Any] | N
         raise DefinitionError("; ".join(f"`{field}`: {why}" for field, why in problems(error)) + ".") from None
     if declared.kind == "generation":
         _check_roles(target)
-        signature, result = Signature(target.submit, skip=1), result_codec(target.accept)
+        signature, result = (
+            Signature(target.submit, skip=1, model=getattr(target, "_input", None)),
+            result_codec(target.accept),
+        )
     else:
         _check_function(target)
         signature, result = Signature(target), result_codec(target)
@@ -172,7 +177,7 @@ def _dry_run(declared: Declaration, real: Signature, function: Callable[..., Any
         raise DefinitionError("The dry run must take the same parameters as the tool.")
     # The input is checked exactly as for a real run, so a dry run that passes means something.
     own.model, own.codec = real.model, real.codec
-    harmless = declared.model_copy(update={"kind": "tool", "effect": "read"})
+    harmless = declared.model_copy(update={"kind": "tool", "effect": "read", "provider": None})
     return Spec(harmless, function, own, result_codec(function), is_dry_run=True)
 
 
@@ -188,6 +193,10 @@ def _check_roles(cls: Any) -> None:
         raise DefinitionError("A generation is a class with the roles `submit`, `poll` and `accept`.")
     if missing := [role for role in ("submit", "poll", "accept") if not callable(getattr(cls, role, None))]:
         raise DefinitionError(f"The generation has no `{'` or `'.join(missing)}` role.")
+    for role in ("cancel", "find"):
+        alike = [name for name in vars(cls) if name != role and sorted(name) == sorted(role)]
+        if alike and not hasattr(cls, role):
+            raise DefinitionError(f"The generation has `{alike[0]}` but no `{role}` role. Is it misspelt?")
     wanted = [(cls, (), "The class must be made without arguments.")]
     for role, names in _ROLE_PARAMETERS.items():
         if method := getattr(cls, role, None):

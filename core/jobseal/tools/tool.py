@@ -71,5 +71,16 @@ class Tool(Generic[P, R]):
         spec = self._spec
         return prepare(self.app._deployment, spec, spec.signature.bind(self.name, args, kwargs), self._options)
 
+    if not TYPE_CHECKING:  # a type checker should go on refusing these
+
+        def __call__(self, *args, **kwargs):
+            raise TypeError(
+                f"`{self.name}` is a tool. Use `.submit(...)` for a job, or `testing.run(tool, ...)` in a test."
+            )
+
+        def __getattr__(self, name):
+            hint = " Use `.submit(...)`, after `.options(...)` if need be." if name in ("delay", "apply_async") else ""
+            raise AttributeError(f"A tool has no `{name}`.{hint}")
+
     def __repr__(self) -> str:
         return f"<Tool {self._registration.label}>"

@@ -3,7 +3,8 @@
 -- Without allow-oom, Redis itself refuses this script at its memory limit.
 --- in: id call fingerprint seal tenant principal tool version kind effect repeatable queue contract parameters
 --- in: timeout retries submit_token delay:number priority key request expires:number retry_of confirm unset
---- use: ready stop
+--- in: provider files missing_file
+--- use: ready stop files
 --- flags: none
 
 local function existing(id)
@@ -38,6 +39,7 @@ if A.key then
   end
 end
 if A.expires and A.expires < now then return {'snapshot_expired'} end
+if A.missing_file then return {'missing_file', A.missing_file} end
 
 local old = A.retry_of and load(A.retry_of)
 if A.retry_of then
@@ -46,6 +48,9 @@ if A.retry_of then
   local replaceable = old.state == 'queued' and stranded(old)
   if old.state ~= 'failed' and old.state ~= 'cancelled' and not replaceable then return {'not_retryable', old.state} end
   if old.effects and not A.confirm then return {'had_effects'} end
+end
+for sha256 in string.gmatch(A.files or '', '%x+') do
+  if redis.call('EXISTS', K.condemned(A.tenant .. '/' .. sha256)) == 1 then return {'being_collected'} end
 end
 if not has_room(#A.call + 2000) then return {'redis_full'} end
 
@@ -64,7 +69,7 @@ local fields = {
   principal = A.principal, tool = A.tool, version = A.version, kind = A.kind, effect = A.effect,
   repeatable = A.repeatable, queue = A.queue, contract = A.contract, timeout = A.timeout, retries = A.retries,
   submit_token = A.submit_token, priority = A.priority, key = A.key, request = A.request, retry_of = A.retry_of,
-  unset = A.unset,
+  unset = A.unset, provider = A.provider,
   keep = A.expires,  -- a record outlives its snapshot, or admitting that again would run it again
 }
 redis.call('HSET', K.data(job.id), 'call', A.call)
@@ -74,6 +79,8 @@ redis.call('ZADD', K.by_tenant(A.tenant), job.seq, job.id)
 if A.key then redis.call('SET', K.idempotency(A.tenant, A.key), job.id) end
 if redis.call('HINCRBY', K.lane_jobs, lane_of(fields), 1) == 1 then
   redis.call('HSET', K.lanes, lane_of(fields), A.parameters or '')
+  if A.provider then redis.call('HSET', K.lane_provider, lane_of(fields), A.provider) end
 end
 enqueue_after(job, A.delay, fields)
+for sha256 in string.gmatch(A.files or '', '%x+') do hold_file(job, sha256) end
 return {'admitted', job.id}

@@ -8,35 +8,26 @@ local lanes = redis.call('SMEMBERS', K.serves(A.worker))
 local claims = answer_without_claiming(A.worker, A.token)
 
 local function take_due(lane, count)
-  for _, id in ipairs(redis.call('ZRANGE', steps(lane), '-inf', now, 'BYSCORE', 'LIMIT', 0, count)) do
-    redis.call('ZREM', steps(lane), id)
-    local job = load(id)
+  local provider = provider_of(lane)
+  local due = redis.call('ZRANGE', steps(lane), '-inf', now, 'BYSCORE', 'LIMIT', 0, count, 'WITHSCORES')
+  for i = 1, #due, 2 do
+    -- Output that expires is fetched whatever the state of the provider's API.
+    local urgent = tonumber(due[i + 1]) < URGENT
+    if not urgent and held(provider, false) then return end
+    redis.call('ZREM', steps(lane), due[i])
+    local job = load(due[i])
     if job and job.state == 'generating' and not job.token then
+      if not urgent then let_through(provider, job) end
       put(job, grant(job, A.worker, A.token, {}))
       claims[#claims + 1] = as_claim(job)
     end
   end
 end
 
-if not claims then
-  claims = {}
-  -- The lane that has waited longest goes first, so that a crowded one starves no other.
-  local due = {}
-  for _, lane in ipairs(lanes) do
-    local time = first_score(steps(lane))
-    if time and time <= now then due[#due + 1] = {lane = lane, time = time} end
-  end
-  table.sort(due, function(a, b) return a.time < b.time end)
-  -- A quarter is kept for new generations, so that a flood of polls cannot keep them from starting.
-  -- The turn rounds it up now and then, or a small limit would never leave one.
-  local kept = math.floor((A.limit + tonumber(string.match(A.token, '%d+$')) % 4) / 4)
-  local share = not A.alone and ready_lanes(A.worker)[1] and A.limit - kept or A.limit
-  for _, entry in ipairs(due) do
-    if #claims < share then take_due(entry.lane, share - #claims) end
-  end
-  while not A.alone and #claims < A.limit do
+local function take_new(count)
+  for _ = 1, count do
     local job = take_ready(A.worker)
-    if not job then break end
+    if not job then return end
     local fields = {
       attempt = number(job.attempt) + 1, started = job.started or now,
       phase = 'submitting', deadline = now + number(job.timeout), tries = false,
@@ -46,6 +37,30 @@ if not claims then
   end
 end
 
-local soonest = not A.alone and ready_lanes(A.worker)[1] and now or math.huge
-for _, lane in ipairs(lanes) do soonest = math.min(soonest, first_score(steps(lane)) or math.huge) end
+if not claims then
+  claims = {}
+  -- New generations go first on every fourth turn, so that a flood of polls cannot keep them from starting.
+  if not A.alone and tonumber(string.match(A.token, '%d+$')) % 4 == 0 then take_new(A.limit) end
+  -- The lane that has waited longest goes first, so that a crowded one starves no other.
+  local due = {}
+  for _, lane in ipairs(lanes) do
+    local time = first_score(steps(lane))
+    if time and time <= now then due[#due + 1] = {lane = lane, time = time} end
+  end
+  table.sort(due, function(a, b) return a.time < b.time end)
+  for _, entry in ipairs(due) do
+    if #claims < A.limit then take_due(entry.lane, A.limit - #claims) end
+  end
+  if not A.alone then take_new(A.limit - #claims) end
+end
+
+local soonest = not A.alone and best_lane(A.worker) and now or math.huge
+for _, lane in ipairs(lanes) do
+  local time = first_score(steps(lane))
+  if time and time >= URGENT then
+    local why, free_at = held(provider_of(lane), false)
+    if why then time = math.max(time, math.min(free_at or math.huge, now + 1000)) end
+  end
+  soonest = math.min(soonest, time or math.huge)
+end
 return {claims, soonest == math.huge and -1 or math.max(0, soonest - now)}

@@ -1,5 +1,5 @@
 -- Renew a worker's lease, and wake it if there is work that lost wake-ups would leave waiting.
--- `offer` is JSON: {lanes, slots, kind}. `gone` is a JSON list of slots that have exited.
+-- `offer` is JSON: {lanes, slots, kind, providers}. `gone` is a JSON list of slots that have exited.
 -- Out: {leases as {id, token, cancel}, every lane in the ledger with its parameters}.
 --- in: worker offer about lease:number gone
 --- use: fleet ready
@@ -9,6 +9,10 @@ if redis.call('HGET', K.worker(A.worker), 'offer') ~= A.offer then
   unserve(A.worker)
   for _, lane in ipairs(offer.lanes) do
     if redis.call('SADD', K.serves(A.worker), lane) == 1 then redis.call('HINCRBY', K.capacity, lane, offer.slots) end
+  end
+  for name, limits in pairs(offer.providers) do
+    redis.call('SADD', K.providers, name)
+    redis.call('HSET', K.provider(name), 'max_in_flight', limits.max_in_flight, 'interval', limits.interval)
   end
   redis.call('HSET', K.worker(A.worker), 'offer', A.offer, 'slots', offer.slots, 'lease', A.lease, 'about', A.about)
 end

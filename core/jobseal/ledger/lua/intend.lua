@@ -1,6 +1,7 @@
 -- Record that a provider's submit is about to be sent. From here on it is never sent again by itself.
+-- `pin` says where it goes, for every later step.
 -- Out: 'go', 'cancelled' or 'stale'. Events: submitting.
---- in: id token
+--- in: id token pin
 --- use: job
 
 local job = load(A.id)
@@ -11,6 +12,7 @@ if job.intent == A.token then
 end
 if job.intent then return 'stale' end
 if job.cancel then return 'cancelled' end
+if A.pin then redis.call('HSET', K.data(job.id), 'pin', A.pin) end
 put(job, {intent = A.token})
 emit(job, 'submitting')
 return 'go'

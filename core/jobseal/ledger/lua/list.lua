@@ -1,7 +1,7 @@
 -- Read jobs, newest first, from the smallest index that applies.
 -- It stops early after a bounded scan or a large reply, so a page may be short though more follow.
 -- Out: {views, the place to go on from or 0}.
---- in: state tool tenant batch code cause since:number until_:number before:number limit:number
+--- in: state tool version tenant batch code cause since:number until_:number before:number limit:number
 --- use: job
 --- flags: no-writes
 
@@ -13,7 +13,7 @@ for field, key in pairs({state = K.by_state, tool = K.by_tool, tenant = K.by_ten
   if count and count < size then index, size = key(A[field]), count end
 end
 
-local FIELDS = {'state', 'tool', 'tenant', 'batch', 'code', 'cause', 'changed'}
+local FIELDS = {'state', 'tool', 'version', 'tenant', 'batch', 'code', 'cause', 'changed'}
 local function matches(id)
   local values = redis.call('HMGET', K.job(id), unpack(FIELDS))
   for i, field in ipairs(FIELDS) do

@@ -1,8 +1,8 @@
--- Add progress, a log line, an artifact or a checkpoint to a live attempt.
+-- Add progress, a log line, a warning, an artifact or a checkpoint to a live attempt.
 -- `number` grows with each note of an attempt, which makes a repeat harmless.
 -- Out: 1, or 0 if the lease is gone. Events: the note's type.
 --- in: id token number:number type name data
---- use: job
+--- use: job files
 
 local job = load(A.id)
 if not job or job.token ~= A.token then return 0 end
@@ -15,6 +15,9 @@ if A.type == 'checkpoint' then
   return 1
 elseif A.type == 'artifact' then
   redis.call('HSET', K.data(job.id), 'file:' .. A.name, A.data)
+  hold_file(job, cjson.decode(A.data).sha256)
+elseif A.type == 'warning' then
+  redis.call('HSET', K.data(job.id), 'warning:' .. A.name, A.data)
 elseif A.type == 'progress' then
   if redis.call('HGET', K.data(job.id), 'progress') == A.data then return 1 end
   redis.call('HSET', K.data(job.id), 'progress', A.data)

@@ -1,9 +1,10 @@
 -- Remove finished jobs whose retention has ended, with every trace of them.
 -- Out: how many were looked at.
 --- in: retention:number limit:number
---- use: job
+--- use: job files
 
 local function remove(job)
+  release_files(job)
   redis.call('UNLINK', K.job(job.id), K.data(job.id), K.events(job.id))
   for _, index in ipairs({K.all, K.by_state(job.state), K.by_tool(job.tool or ''), K.by_tenant(job.tenant or '')}) do
     redis.call('ZREM', index, job.id)
@@ -12,6 +13,7 @@ local function remove(job)
   if redis.call('HINCRBY', K.lane_jobs, lane_of(job), -1) <= 0 then
     redis.call('HDEL', K.lane_jobs, lane_of(job))
     redis.call('HDEL', K.lanes, lane_of(job))
+    redis.call('HDEL', K.lane_provider, lane_of(job))
   end
 end
 

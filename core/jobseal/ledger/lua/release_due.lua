@@ -1,4 +1,4 @@
--- Make scheduled jobs ready once their time has come.
+-- Make scheduled jobs ready once their time has come, and wake the lanes of providers that may be free again.
 -- Out: how many. Events: queued.
 --- in: limit:number
 --- use: ready
@@ -8,5 +8,15 @@ for _, id in ipairs(ids) do
   redis.call('ZREM', K.scheduled, id)
   local job = load(id)
   if job and job.state == 'scheduled' then enqueue(job, {}) end
+end
+
+local providers = redis.call('ZRANGE', K.revisits, '-inf', now, 'BYSCORE', 'LIMIT', 0, A.limit)
+local lanes = providers[1] and read_hash(K.lane_provider)
+for _, name in ipairs(providers) do
+  redis.call('ZREM', K.revisits, name)
+  for lane, provider in pairs(lanes) do
+    local id = provider == name and redis.call('ZRANGE', K.ready(lane), 0, 0)[1]
+    if id then wake(lane, redis.call('HGET', K.job(id), 'kind'), redis.call('ZCARD', K.ready(lane))) end
+  end
 end
 return #ids

@@ -1,8 +1,8 @@
 -- Settle a job in needs_review as a person or program decided. `nonce` tells a repeat from a second decision.
 -- `value` is the result or the reference; `files` is a JSON object of the artifacts in the result.
 -- Out: {'ok', view} or a refusal. Events: resolved, then the new state.
---- in: id nonce attempt:number outcome value files actor
---- use: ready step stop
+--- in: id nonce attempt:number outcome value handle files actor
+--- use: ready step stop files
 
 local job = load(A.id)
 if not job then return {'job_not_found', A.id} end
@@ -21,7 +21,10 @@ if A.outcome == 'rerun' and job.cancel then return {'was_cancelled'} end
 emit(job, 'resolved', {outcome = A.outcome, by = A.actor})
 local fields = {resolved = A.nonce}
 if A.outcome == 'succeeded' then
-  for name, listing in pairs(cjson.decode(A.files)) do redis.call('HSET', K.data(job.id), 'file:' .. name, listing) end
+  for name, listing in pairs(cjson.decode(A.files)) do
+    redis.call('HSET', K.data(job.id), 'file:' .. name, listing)
+    hold_file(job, cjson.decode(listing).sha256)
+  end
   succeed(job, fields, A.value)
 elseif A.outcome == 'failed' then
   move(job, 'failed', fields, {code = job.code})
@@ -35,7 +38,7 @@ else
   else
     -- A new attempt, so that a decision about the last review cannot settle the next one.
     fields.attempt, fields.deadline = number(job.attempt) + 1, now + number(job.timeout)
-    redis.call('HSET', K.data(job.id), 'ref', A.value)
+    follow(job, fields, A.value, A.handle)
     move(job, 'generating', fields)
     enter_phase(job, 'polling', {}, 0)
   end

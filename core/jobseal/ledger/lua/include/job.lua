@@ -1,7 +1,9 @@
 -- A job's record, its events and its state.
---- use: base
+--- use: provider
 
 local FINAL = {succeeded = true, failed = true, cancelled = true}
+
+local IN_FLIGHT = {running = true, generating = true}
 
 local function load(id)
   local job = read_hash(K.job(id))
@@ -48,6 +50,14 @@ end
 local function move(job, state, fields, data)
   if job.state then redis.call('ZREM', K.by_state(job.state), job.id) end
   redis.call('ZADD', K.by_state(state), number(job.seq), job.id)
+  if job.provider and IN_FLIGHT[state] then
+    redis.call('SADD', K.in_flight(job.provider), job.id)
+  elseif job.provider and IN_FLIGHT[job.state] then
+    redis.call('SREM', K.in_flight(job.provider), job.id)
+    if job.handle then redis.call('HDEL', K.handles(job.provider), job.handle) end
+    fields.handle = false
+    revisit(job.provider, now)
+  end
   fields.state, fields.changed = state, now
   if FINAL[state] then
     fields.phase = false
@@ -67,15 +77,15 @@ end
 -- The job as a reader gets it: its record, why it waits, and its data.
 local function view(job)
   if job.state == 'queued' then
-    job.waiting = stranded(job) or 'slots_busy'
+    job.waiting = stranded(job) or held(load_provider(job.provider), true) or 'slots_busy'
   elseif job.state == 'generating' and not job.token then
-    job.waiting = stranded(job)
+    job.waiting = stranded(job) or held(load_provider(job.provider), false)
   elseif job.state == 'scheduled' and job.code == 'unavailable' then
     job.waiting = 'provider_unhealthy'
   end
   local data = {}
   for _, name in ipairs(redis.call('HKEYS', K.data(job.id))) do
-    if name ~= 'checkpoint' and name ~= 'output' then
+    if name ~= 'checkpoint' and name ~= 'output' and name ~= 'pin' then
       data[#data + 1] = name
       data[#data + 1] = redis.call('HGET', K.data(job.id), name)
     end

@@ -14,9 +14,9 @@ local function release(job)
 end
 
 local function as_claim(job)
-  local data = redis.call('HMGET', K.data(job.id), 'call', 'checkpoint', 'ref', 'output')
+  local data = redis.call('HMGET', K.data(job.id), 'call', 'checkpoint', 'ref', 'output', 'pin')
   job.now = now
-  return {cjson.encode(job), data[1], data[2], data[3], data[4]}
+  return {cjson.encode(job), data[1], data[2], data[3], data[4], data[5]}
 end
 
 -- Nil if this is a new claim that may go ahead; otherwise the answer to it.
@@ -31,8 +31,8 @@ local function answer_without_claiming(worker, token)
     return alive_until < now and {} or nil
   end
   local claims = {}
-  for id, held in pairs(read_hash(K.leases(worker))) do
-    local job = held == token and load(id)
+  for id, holder in pairs(read_hash(K.leases(worker))) do
+    local job = holder == token and load(id)
     if job then claims[#claims + 1] = as_claim(job) end
   end
   touch()

@@ -30,24 +30,37 @@ local function withdraw(job)
   note_head(lane_of(job))
 end
 
--- The worker's lanes that have ready jobs, best first.
-local function ready_lanes(worker)
-  return redis.call('ZINTER', 2, K.heads, K.serves(worker), 'WEIGHTS', 1, 0)
+local function provider_of(lane)
+  return load_provider(redis.call('HGET', K.lane_provider, lane))
+end
+
+-- The best of the worker's lanes that has a ready job and is not held, with its provider.
+-- A held lane is passed over, and so delays no other.
+local function best_lane(worker)
+  for _, lane in ipairs(redis.call('ZINTER', 2, K.heads, K.serves(worker), 'WEIGHTS', 1, 0)) do
+    local provider = provider_of(lane)
+    local why, time = held(provider, true)
+    if not why then return lane, provider end
+    if time then revisit(provider.name, time) end
+  end
 end
 
 local function take_ready(worker)
   for _ = 1, 20 do  -- passes over entries whose record was removed or changed by hand
-    local lane = ready_lanes(worker)[1]
+    local lane, provider = best_lane(worker)
     if not lane then return nil end
     local id = redis.call('ZPOPMIN', K.ready(lane))[1]
     note_head(lane)
     local job = id and load(id)
-    if job and job.state == 'queued' then return job end
+    if job and job.state == 'queued' then
+      let_through(provider, job)
+      return job
+    end
   end
 end
 
 local function wake_for_ready(worker, kind, count)
-  for _, lane in ipairs(ready_lanes(worker)) do
-    wake(lane, kind, math.min(count, redis.call('ZCARD', K.ready(lane))))
+  for _, lane in ipairs(redis.call('ZINTER', 2, K.heads, K.serves(worker), 'WEIGHTS', 1, 0)) do
+    if not held(provider_of(lane), true) then wake(lane, kind, math.min(count, redis.call('ZCARD', K.ready(lane)))) end
   end
 end

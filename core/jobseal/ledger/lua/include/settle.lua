@@ -35,21 +35,29 @@ end
 
 local function settle_step(job, fields, why)
   local kind = why.kind
+  if job.code and (kind == 'submitted' or kind == 'pending' or kind == 'ready' or kind == 'abandon') then
+    fields.code, fields.cause = false, false  -- the role that was failing works again
+    redis.call('HDEL', K.data(job.id), 'error')
+  end
   if kind == 'submitted' then
-    redis.call('HSET', K.data(job.id), 'ref', why.value)
+    follow(job, fields, why.value, why.handle)
     fields.effects, fields.intent = 'possible', false
     return enter_phase(job, 'polling', fields, job.cancel and 0 or why.delay)
   elseif kind == 'ready' then
     redis.call('HSET', K.data(job.id), 'output', why.value)
-    fields.effects = 'applied'
-    return enter_phase(job, 'accepting', fields, 0)
+    -- With a code, the output is partial: it is fetched and kept, and then the job ends for that reason.
+    fields.effects, fields.stopping = 'applied', why.code or false
+    enter_phase(job, 'accepting', fields, 0)
+    if why.expires_in then redis.call('ZADD', steps_of(job), (now + why.expires_in) / URGENT, job.id) end
+    return
   elseif kind == 'abandon' then
-    fields.stopping = why.code
+    fields.stopping, fields.deadline = why.code, now + CANCEL_SECONDS * 1000
     return enter_phase(job, 'cancelling', fields, 0)
   elseif kind == 'pending' then
     fields.tries = false
   elseif kind == 'error' then
     fields.tries = number(job.tries) + 1
+    record_error(job, fields, why)
     if fields.tries <= 10 then emit(job, 'warning', {code = why.code, message = why.message}) end
   elseif kind == 'crashed' or kind == 'lost' then
     -- Many steps share a poller. A crash counts against a job only once it has run alone.
@@ -64,9 +72,10 @@ local function settle_step(job, fields, why)
   else
     fields.suspect = job.suspect or false
   end
+  -- A cancel or a webhook that came during this step could not bring the next one forward, so do it now.
+  local hurry = job.nudged or (job.cancel and job.phase == 'polling')
+  fields.nudged = false
   put(job, fields)
-  -- A cancel that came during this step could not bring the next one forward, so do it now.
-  local hurry = job.cancel and job.phase == 'polling'
   step_after(job, hurry and 0 or why.delay)
 end
 
@@ -75,6 +84,7 @@ local function settle(job, why)
   fields.suspect, why.delay = false, why.delay or 0
   if INTERRUPTED[kind] or kind == 'timeout' then why.effects = job.effect == 'read' and 'none' or 'possible' end
 
+  report_health(job, why)
   if kind == 'succeeded' then return succeed(job, fields, why.value, why.artifact) end
   if kind == 'failed' or kind == 'cancelled' then return stop(job, kind, fields, why) end
   if kind == 'unknown' or kind == 'unverified' then

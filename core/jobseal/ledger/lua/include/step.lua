@@ -1,6 +1,9 @@
 -- When a generation's next step is due.
 --- use: job wake
 
+-- A fetch of output that expires is scored by its expiry, scaled down to come before every time of day.
+local URGENT = 1e9
+
 local function steps_of(job)
   return job.suspect and K.suspects(lane_of(job)) or K.steps(lane_of(job))
 end
@@ -8,6 +11,14 @@ end
 local function step_after(job, delay)
   redis.call('ZADD', steps_of(job), now + delay, job.id)
   if delay == 0 then wake(lane_of(job), 'generation', 1) end
+end
+
+local function follow(job, fields, ref, handle)
+  redis.call('HSET', K.data(job.id), 'ref', ref)
+  if handle and job.provider then
+    fields.handle = handle
+    redis.call('HSET', K.handles(job.provider), handle, job.id)
+  end
 end
 
 local function enter_phase(job, phase, fields, delay)

@@ -1,0 +1,71 @@
+"""Providers' health, and their webhooks."""
+
+from fastapi import Request
+
+from jobseal import limits
+from jobseal.app import App
+from jobseal.errors import JobsealError
+from jobseal.jobs import operations
+from jobseal.jobs.records import Page, ProviderInfo, Repair
+from jobseal.ledger import providers
+from jobseal.snapshots.order import Options
+from jobseal.snapshots.prepare import prepare
+from jobseal.tools.provider import REPAIR
+from jobseal_api import gate
+from jobseal_api.gate import Authenticated, Caller
+
+router = gate.router("Providers")
+signed_router = gate.signed_router("Providers")
+
+WEBHOOK_BYTES = 16 * limits.MB  # some providers send the whole output
+
+
+@router.get("/providers")
+async def list_providers(request: Request, caller: Authenticated) -> Page[ProviderInfo]:
+    """Each provider's state, as the fleet last found it. Reading it calls no provider."""
+    known = {name: ProviderInfo(name=name) for name in request.app.state.app._provider_names()}
+    infos = [info for _, info in sorted((known | await caller.run(providers.every())).items())]
+    if caller.scope:  # what a provider said may be about another tenant's job
+        infos = [info.model_copy(update={"message": None}) for info in infos]
+    return Page[ProviderInfo](items=infos, next_cursor=None)
+
+
+@router.post("/providers/{name}/pause")
+async def pause_provider(name: str, request: Request, caller: Authenticated) -> ProviderInfo:
+    """Start no more of its jobs. Those that are with it are still followed."""
+    return await caller.run(providers.act(_managed(name, request, caller), "pause"))
+
+
+@router.post("/providers/{name}/resume")
+async def resume_provider(name: str, request: Request, caller: Authenticated) -> ProviderInfo:
+    return await caller.run(providers.act(_managed(name, request, caller), "resume"))
+
+
+@router.post("/providers/{name}/repair")
+async def repair_provider(name: str, request: Request, caller: Authenticated) -> Repair:
+    """End a hold. If the provider has a repair hook, that runs first, as a job."""
+    hook = caller.deployment.spec_for(REPAIR + _managed(name, request, caller), "1")
+    if hook is None:
+        return Repair(provider=await caller.run(providers.act(name, "repair")), job=None)
+    options = Options(tenant=caller.key.tenant, principal=caller.key.principal, priority=limits.PRIORITY)
+    job = await caller.run(operations.admit(caller.deployment, prepare(caller.deployment, hook, {}, options)))
+    return Repair(provider=(await caller.run(providers.every())).get(name, ProviderInfo(name=name)), job=job)
+
+
+@signed_router.post("/hooks/{name}", status_code=204)
+async def receive_webhook(name: str, request: Request) -> None:
+    """A provider's signed word that a job has changed. It brings the next poll forward; its content is not used."""
+    app: App = request.app.state.app
+    read = app._providers[name]._read_webhook if name in app._providers else None
+    if read is None:
+        raise JobsealError("unknown_provider", f"No provider `{name[:64]}` takes webhooks here.")
+    body = await Request(request.scope, gate.limited(request, WEBHOOK_BYTES)).body()
+    if id := await read(request.headers, body):
+        await app._deployment.ledger.arun(providers.nudge(name, id))
+
+
+def _managed(name: str, request: Request, caller: Caller) -> str:
+    caller.must_be("admin", "manage providers")
+    if name not in request.app.state.app._provider_names():
+        raise JobsealError("unknown_provider", f"The app has no provider `{name[:64]}`.")
+    return name

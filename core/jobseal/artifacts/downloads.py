@@ -1,0 +1,149 @@
+"""Fetching a URL into the store: streamed, resumed, capped in size, and kept away from private addresses."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import mimetypes
+import ssl
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+from urllib.parse import unquote_to_bytes
+
+import httpx
+
+from jobseal import limits
+from jobseal.artifacts import addresses
+from jobseal.artifacts.artifact import Artifact
+from jobseal.errors import JobsealError
+
+if TYPE_CHECKING:
+    from jobseal.running.context import Context
+
+TIMEOUT = httpx.Timeout(60, connect=10)  # for each read, so a slow download that keeps moving goes on
+FRUITLESS_TRIES = 3
+
+
+class DownloadFailed(Exception):
+    """The URL may carry a signature, so the message names only its host."""
+
+    def __init__(self, url: httpx.URL, why: str, response: httpx.Response | None = None) -> None:
+        super().__init__(f"The download from {url.host} {why}")
+        self.response = response
+
+
+@dataclass(frozen=True)
+class Home:
+    """A provider's own endpoint. It may be private, and it alone is sent `headers`."""
+
+    url: httpx.URL
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@cache
+def tls() -> ssl.SSLContext:
+    """Loading the certificates takes tens of milliseconds, which a poller's loop cannot spare for each client."""
+    return httpx.create_ssl_context()
+
+
+async def save(ctx: Context, url: str, name: str | None = None, home: Home | None = None) -> Artifact:
+    if url.startswith("data:"):
+        kind, _, data = url[5:].partition(",")
+        content = base64.b64decode(data) if kind.endswith(";base64") else unquote_to_bytes(data)
+        return await ctx.asave(content, name=name or _named("", kind), media_type=kind)
+    settings = ctx._runtime.deployment.settings
+    # No proxy from the environment: it would resolve the name again, behind the guard's back.
+    async with httpx.AsyncClient(verify=tls(), timeout=TIMEOUT, trust_env=False) as client:
+        download = _Download(client, httpx.URL(url), settings.allowed_hosts, settings.max_download, home)
+        first = await download.open()
+        kind = first.headers.get("content-type", "")
+        async with aclosing(download.body(first)) as body:
+            return await ctx.asave(body, name=name or _named(download.url.path, kind), media_type=kind)
+
+
+@dataclass
+class _Download:
+    client: httpx.AsyncClient
+    url: httpx.URL
+    allowed: list[str]
+    limit: int
+    home: Home | None
+    received: int = 0
+
+    async def open(self, headers: dict[str, str] | None = None) -> httpx.Response:
+        """Each hop of a redirect passes the guard by itself."""
+        url = self.url
+        for _ in range(limits.REDIRECTS + 1):
+            response = await self._get(url, {"Accept-Encoding": "identity"} | (headers or {}))
+            if response.is_success:
+                return response
+            await response.aclose()
+            if not response.has_redirect_location:
+                at_home = response if self._is_home(url) else None
+                raise DownloadFailed(url, f"was answered with HTTP {response.status_code}", at_home)
+            url = url.join(response.headers["location"])
+        raise DownloadFailed(url, f"was redirected more than {limits.REDIRECTS} times")
+
+    async def body(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        first, fruitless = response.headers, 0
+        self._within_limit(int(first.get("content-length", 0)))
+        while True:
+            before = self.received
+            try:
+                async with aclosing(response):
+                    async for chunk in response.aiter_bytes():
+                        self.received += len(chunk)
+                        self._within_limit(self.received)
+                        yield chunk
+                return
+            except httpx.TransportError as error:
+                fruitless = 0 if self.received > before else fruitless + 1
+                if fruitless >= FRUITLESS_TRIES or first.get("content-encoding", "identity") != "identity":
+                    raise DownloadFailed(self.url, f"broke off after {self.received:,} bytes") from error
+            await asyncio.sleep(0.2 * fruitless)
+            response = await self._resume(first)
+
+    async def _resume(self, first: httpx.Headers) -> httpx.Response:
+        """Only the rest of the very same file will do. Otherwise the caller starts afresh."""
+        version = first["etag"] if first.get("etag", "").startswith('"') else first.get("last-modified")
+        response = await self.open({"Range": f"bytes={self.received}-"} | ({"If-Range": version} if version else {}))
+        sent = response.headers.get("content-range", "")
+        same_size = "content-length" not in first or sent.endswith(f"/{first['content-length']}")
+        if response.status_code != 206 or not sent.startswith(f"bytes {self.received}-") or not same_size:
+            await response.aclose()
+            raise DownloadFailed(self.url, f"broke off after {self.received:,} bytes, and cannot be resumed")
+        return response
+
+    async def _get(self, url: httpx.URL, headers: dict[str, str]) -> httpx.Response:
+        home = self.home if self._is_home(url) else None
+        found = await addresses.resolve(url, [url.host] if home else self.allowed)
+        headers = headers | {"Host": url.netloc.decode()} | (home.headers if home else {})
+        for address in found:
+            request = httpx.Request(
+                "GET",
+                url.copy_with(host=address),
+                headers=headers,
+                extensions={"sni_hostname": url.raw_host.decode(), "timeout": TIMEOUT.as_dict()},
+            )
+            try:
+                return await self.client.send(request, stream=True)
+            except httpx.TransportError as error:
+                failure = error
+        raise DownloadFailed(url, f"failed with {type(failure).__name__}")
+
+    def _is_home(self, url: httpx.URL) -> bool:
+        return self.home is not None and addresses.origin(url) == addresses.origin(self.home.url)
+
+    def _within_limit(self, size: int) -> None:
+        if size > self.limit:
+            message = f"The download from {self.url.host} is over the limit of {self.limit:,} bytes."
+            raise JobsealError("too_large", message, "Raise JOBSEAL_MAX_DOWNLOAD.")
+
+
+def _named(path: str, media_type: str) -> str:
+    name = PurePosixPath(path).name
+    return name if "." in name else f"output{mimetypes.guess_extension(media_type.partition(';')[0]) or ''}"

@@ -1,0 +1,187 @@
+"""Where an app's files lie, at `ROOT/APP/TENANT/ab/abcdef…`: a folder, or any store that fsspec can reach."""
+
+import os
+import secrets
+import tempfile
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from jobseal import limits
+from jobseal.errors import JobsealError
+
+INCOMING = ".incoming"
+
+
+@dataclass(eq=False)
+class LocalCopy:
+    """A file's content on this machine, for as long as this object is kept."""
+
+    path: Path
+
+
+class Shelf(ABC):
+    """Keys are relative paths. A file appears whole or not at all."""
+
+    location: str
+    mode = 0o444  # of a draft: a tool must not change the file that it is given
+
+    @abstractmethod
+    def draft_path(self) -> Path:
+        """A new local path at which to write a file before it is published."""
+
+    @abstractmethod
+    def publish(self, draft: Path, key: str) -> None: ...
+
+    @abstractmethod
+    def fetch(self, key: str) -> LocalCopy:
+        """Raises FileNotFoundError."""
+
+    @abstractmethod
+    def stat(self, key: str) -> tuple[int, float]:
+        """The size, and the age in seconds. Raises FileNotFoundError."""
+
+    @abstractmethod
+    def names(self, folder: str) -> list[str]: ...
+
+    @abstractmethod
+    def remove(self, key: str) -> None: ...
+
+
+def at(location: str, app: str) -> Shelf:
+    if "://" not in location:
+        return Folder(Path(location).expanduser().absolute() / app)
+    url = urlsplit(location)
+    return Folder(Path(unquote(url.path)) / app) if url.scheme == "file" else Remote(f"{location.rstrip('/')}/{app}")
+
+
+@contextmanager
+def reaching() -> Iterator[None]:
+    """Each kind of store has its own exceptions."""
+    try:
+        yield
+    except (FileNotFoundError, JobsealError):
+        raise
+    except Exception as error:
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise JobsealError("storage_unavailable", f"The artifact store failed: {reason}.") from error
+
+
+class Folder(Shelf):
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.location = str(root)
+
+    def draft_path(self) -> Path:
+        (self.root / INCOMING).mkdir(parents=True, exist_ok=True)
+        return self.root / INCOMING / secrets.token_hex(16)
+
+    def publish(self, draft: Path, key: str) -> None:
+        """It is on disk before any record can refer to it. This also mends a bad copy."""
+        path = self.root / key
+        _sync(draft)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(path)
+        for folder in (path.parent, path.parent.parent, self.root):
+            _sync(folder)
+
+    def fetch(self, key: str) -> LocalCopy:
+        return LocalCopy(self.root / key)
+
+    def stat(self, key: str) -> tuple[int, float]:
+        status = (self.root / key).stat()
+        return status.st_size, time.time() - status.st_mtime
+
+    def names(self, folder: str) -> list[str]:
+        path = self.root / folder
+        return [child.name for child in path.iterdir()] if path.is_dir() else []
+
+    def remove(self, key: str) -> None:
+        (self.root / key).unlink(missing_ok=True)
+
+
+class Remote(Shelf):
+    """Files pass through the temporary folder on their way in and out."""
+
+    mode = 0o400
+
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        self.location = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self._url = url
+        self._is_s3 = parts.scheme in ("s3", "s3a")
+        self._open()
+
+    def _open(self) -> tuple[Any, str]:
+        """fsspec keeps one instance for each process, so this is cheap, and right after a fork."""
+        import fsspec
+
+        try:
+            system, root = fsspec.core.url_to_fs(self._url, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            advice = "Install the store's fsspec package; for S3 that is the extra `jobseal[s3]`."
+            raise JobsealError("misconfigured", f"{self.location} cannot be opened: {error}.", advice) from None
+        return system, root
+
+    def draft_path(self) -> Path:
+        return Path(tempfile.gettempdir(), f"jobseal-{secrets.token_hex(16)}")
+
+    def publish(self, draft: Path, key: str) -> None:
+        system, root = self._open()
+        if self._is_s3:  # an upload is atomic there. Its default parts would take 500 MB of memory.
+            part = max(8 * limits.MB, draft.stat().st_size // 9000)
+            system.put_file(str(draft), f"{root}/{key}", chunksize=part, max_concurrency=2)
+            return
+        incoming = f"{root}/{INCOMING}/{draft.name}"
+        for path in (incoming, f"{root}/{key}"):
+            system.makedirs(path.rpartition("/")[0], exist_ok=True)
+        system.put_file(str(draft), incoming)
+        system.mv(incoming, f"{root}/{key}")
+
+    def fetch(self, key: str) -> LocalCopy:
+        system, root = self._open()
+        copy = LocalCopy(self.draft_path())
+        weakref.finalize(copy, _remove_if_ours, copy.path, os.getpid())
+        copy.path.touch(mode=0o600)
+        system.get_file(f"{root}/{key}", str(copy.path), **{"max_concurrency": 1} if self._is_s3 else {})
+        return copy
+
+    def stat(self, key: str) -> tuple[int, float]:
+        system, root = self._open()
+        info, age = system.info(f"{root}/{key}"), 0.0
+        with suppress(NotImplementedError):  # a store that keeps no times is never collected from
+            age = time.time() - (info.get("LastModified") or system.modified(f"{root}/{key}")).timestamp()
+        return info["size"], age
+
+    def names(self, folder: str) -> list[str]:
+        system, root = self._open()
+        try:
+            return [
+                path.rstrip("/").rpartition("/")[2] for path in system.ls(f"{root}/{folder}".rstrip("/"), detail=False)
+            ]
+        except FileNotFoundError:
+            return []
+
+    def remove(self, key: str) -> None:
+        system, root = self._open()
+        with suppress(FileNotFoundError):
+            system.rm_file(f"{root}/{key}")
+
+
+def _remove_if_ours(path: Path, pid: int) -> None:
+    if os.getpid() == pid:  # a tool's forked child must not take the file from under it
+        path.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,13 @@
+-- Which stored files the jobs refer to. A file is `TENANT/SHA256`.
+
+local function hold_file(job, sha256)
+  local file = (job.tenant or '') .. '/' .. sha256
+  if redis.call('SADD', K.holds(job.id), file) == 1 then redis.call('HINCRBY', K.held, file, 1) end
+end
+
+local function release_files(job)
+  for _, file in ipairs(redis.call('SMEMBERS', K.holds(job.id))) do
+    if redis.call('HINCRBY', K.held, file, -1) <= 0 then redis.call('HDEL', K.held, file) end
+  end
+  redis.call('DEL', K.holds(job.id))
+end

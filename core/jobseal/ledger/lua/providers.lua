@@ -1,0 +1,24 @@
+-- Read every provider that a worker has declared, after applying `action` (pause, resume or repair) to one.
+-- Out: {'ok', a list of JSON records} or a refusal.
+--- in: name action
+--- use: provider
+
+if A.name then
+  if redis.call('SISMEMBER', K.providers, A.name) == 0 and not A.action then return {'ok', {}} end
+  if A.action then
+    redis.call('SADD', K.providers, A.name)
+    if A.action == 'pause' then redis.call('HSET', K.provider(A.name), 'paused', 1) end
+    if A.action == 'resume' then redis.call('HDEL', K.provider(A.name), 'paused') end
+    if A.action == 'repair' then recover(A.name) end
+    revisit(A.name, now)
+    touch()
+  end
+end
+
+local records = {}
+for _, name in ipairs(A.name and {A.name} or redis.call('SMEMBERS', K.providers)) do
+  local provider = load_provider(name)
+  provider.in_flight = redis.call('SCARD', K.in_flight(name))
+  records[#records + 1] = cjson.encode(provider)
+end
+return {'ok', records}

@@ -1,0 +1,215 @@
+"""What the adapters have in common: an account, and making a generation of a protocol's five roles."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, ParamSpec, TypedDict, Unpack, cast
+from urllib.parse import quote
+
+from pydantic import BaseModel
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from jobseal import canonical
+from jobseal.app import App
+from jobseal.errors import JobsealError
+from jobseal.providers import wire as wires
+from jobseal.providers.outputs import Outputs, dig, payload_of
+from jobseal.providers.wire import Wire
+from jobseal.running.context import Context
+from jobseal.running.outcomes import InDoubt
+from jobseal.signals import Failed, Pending, Ready, ToolError, Unavailable
+from jobseal.tools.tool import Tool
+
+P = ParamSpec("P")
+
+FIND_PAGES = 10
+CLOCK_SLACK = 60  # seconds by which a provider's clock may be behind ours
+
+Answer = Pending | Ready | Failed
+Ref = dict[str, Any]  # always with the provider's `id`
+
+
+class Account(TypedDict, total=False):
+    """An adapter's options. `credential` and `webhook_secret` are names for `ctx.secret`, and never values."""
+
+    name: str
+    base_url: str
+    credential: str | None
+    webhook_secret: str
+    max_in_flight: int
+    rate: str
+    connect_timeout: float
+    call_timeout: float
+
+
+class Terms(TypedDict, total=False):
+    """A generation's options, as for `App.generation`."""
+
+    version: str | int
+    queue: str
+    timeout: float
+    poll_every: float
+    backoff: float
+
+
+class Protocol(ABC):
+    """One generation's dealings with its provider. `wire.ctx._pin` has what was fixed at the submit."""
+
+    model: str | None
+    result: ClassVar[type[BaseModel]] = Outputs
+
+    @abstractmethod
+    async def submit(self, wire: Wire, input: BaseModel) -> Ref: ...
+
+    @abstractmethod
+    async def poll(self, wire: Wire, ref: Ref) -> Answer: ...
+
+    @abstractmethod
+    async def accept(self, wire: Wire, ref: Ref, output: Any) -> BaseModel: ...
+
+    @abstractmethod
+    async def cancel(self, wire: Wire, ref: Ref) -> Answer | None: ...
+
+    def offers(self, role: str) -> bool:
+        return True
+
+    async def find(self, wire: Wire) -> Ref | None:
+        return None
+
+
+class Adapter:
+    defaults: ClassVar[Account]
+    auth: tuple[str, str] = ("Authorization", "Bearer {}")
+    extra_headers: ClassVar[dict[str, str]] = {}
+    webhook_id: ClassVar[str | None] = None  # where a Standard Webhooks body has the job's id
+
+    def __init__(self, app: App, **account: Unpack[Account]) -> None:
+        if unknown := account.keys() - Account.__annotations__.keys():
+            raise TypeError(f"{type(self).__name__}() has no option `{min(unknown)}`.")
+        self._app = app
+        self._account: Account = {**self.defaults, **account}
+        self.provider = app.provider(
+            self._account["name"], max_in_flight=self._account.get("max_in_flight"), rate=self._account.get("rate")
+        )
+        if self.webhook_id and "webhook_secret" in self._account:
+            self.provider._read_webhook = self._read_webhook
+        app.resource(wires.connect)
+
+    def _register(
+        self, name: str, input: Callable[P, BaseModel], protocol: Protocol, terms: Terms, **defaults: Any
+    ) -> Tool[P, Any]:
+        options = {"timeouts": {"submit": 900, "poll": 120, "cancel": 120, "find": 300}, **defaults, **terms}
+        register = self._app.generation(
+            name=name, provider=self.provider.name, errors=[wires.ProviderRefused], **options
+        )
+        tool: Any = register(_roles(self, input, protocol))
+        return cast("Tool[P, Any]", tool)
+
+    async def _wire(self, ctx: Context) -> Wire:
+        pin, headers = ctx._pin, dict(self.extra_headers)
+        if name := pin["credential"]:
+            if (secret := ctx._runtime.deployment.secret(name)) is None:
+                raise Unavailable(f"The secret `{name}` is not set.", state="auth_required")
+            headers[self.auth[0]] = self.auth[1].format(secret)
+        bounds = self._account.get("connect_timeout", 10), self._account.get("call_timeout", 60)
+        return Wire(ctx, await ctx.resource(wires.connect), self.provider.name, pin["endpoint"], headers, *bounds)
+
+    def _webhook_url(self, ctx: Context) -> str | None:
+        """It carries the submit token, by which `find` can know the job."""
+        public = ctx._runtime.deployment.settings.public_url
+        if not (public and self.provider._read_webhook):
+            return None
+        return f"{public.rstrip('/')}/hooks/{self.provider.name}?token={ctx.submit_token}"
+
+    async def _read_webhook(self, headers: Mapping[str, str], body: bytes) -> str | None:
+        secret = self._app._deployment.secret(self._account["webhook_secret"])
+        try:
+            id = dig(Webhook(secret or "").verify(body, dict(headers)), self.webhook_id or "")
+        except (WebhookVerificationError, ValueError) as error:
+            raise unsigned() from error
+        return id if isinstance(id, str) else None
+
+
+def unsigned() -> JobsealError:
+    return JobsealError("forbidden", "The webhook's signature does not verify.", "Check the provider's webhook secret.")
+
+
+def segment(id: object) -> str:
+    """A provider's id as one segment of a path."""
+    return quote(str(id), safe="").replace(".", "%2E")
+
+
+def reference(answer: Any, path: str) -> Ref:
+    """The id in a submit's answer. Without one the submit is in doubt, since it did arrive."""
+    if (id := dig(answer, path)) in (None, ""):
+        raise InDoubt(Unavailable(f"The provider's answer has no `{path}`.", state="protocol_error"))
+    return {"id": str(id)}
+
+
+def same_input(ctx: Context, input: Any) -> bool:
+    """Whether a request that the provider lists has this job's plain values."""
+    names, digest = ctx._pin["input"]
+    return isinstance(input, dict) and _digest(input, names) == digest
+
+
+def _digest(payload: dict[str, Any], names: list[str]) -> str:
+    values = [payload.get(name) for name in names]
+    return canonical.digest(canonical.dumps([float(v) if type(v) is int and abs(v) < 2**53 else v for v in values]))
+
+
+def _roles(adapter: Adapter, input: Any, protocol: Protocol) -> Any:
+    """The class that `App.generation` takes."""
+    if not (isinstance(input, type) and issubclass(input, BaseModel)):
+        raise TypeError("`input` must be a pydantic model, whose fields are the provider's input.")
+
+    def instance(arguments: dict[str, Any]) -> BaseModel:
+        model: BaseModel = input.model_construct()  # it was validated as it was restored
+        vars(model).update(arguments)
+        return model
+
+    def normal(ref: Any) -> Ref:
+        return ref if isinstance(ref, dict) else {"id": str(ref)}  # a reviewer attaches a bare id
+
+    class Roles:
+        _input = input
+
+        @staticmethod
+        def _pin(arguments: dict[str, Any]) -> dict[str, Any]:
+            sent = payload_of(instance(arguments))
+            plain = sorted(name for name, value in sent.items() if not isinstance(value, dict | list))
+            where = {
+                "endpoint": adapter._account["base_url"].rstrip("/"),
+                "credential": adapter._account.get("credential"),
+            }
+            return where | {"model": protocol.model, "input": [plain, _digest(sent, plain)]}
+
+        async def submit(self, ctx: Context, /, **arguments: Any) -> Ref:
+            wire = await adapter._wire(ctx)
+            try:
+                return await protocol.submit(wire, instance(arguments))
+            except (ToolError, Unavailable):
+                raise
+            except Exception as error:
+                if wire.submitted:
+                    raise
+                if isinstance(error, JobsealError) and error.retryable:
+                    raise Unavailable(error.message) from error
+                raise ToolError(f"The request could not be put together: {error}", code="not_submitted") from error
+
+        async def poll(self, ctx: Context, ref: Any) -> Answer:
+            return await protocol.poll(await adapter._wire(ctx), normal(ref))
+
+        async def accept(self, ctx: Context, ref: Any, output: Any) -> Any:
+            return await protocol.accept(await adapter._wire(ctx), normal(ref), output)
+
+        async def cancel(self, ctx: Context, ref: Any) -> Answer | None:
+            return await protocol.cancel(await adapter._wire(ctx), normal(ref))
+
+        async def find(self, ctx: Context) -> Ref | None:
+            return await protocol.find(await adapter._wire(ctx))
+
+    Roles.__doc__ = input.__doc__
+    Roles.accept.__annotations__["return"] = protocol.result
+    for role in ("cancel", "find"):
+        if not protocol.offers(role):
+            delattr(Roles, role)
+    return Roles

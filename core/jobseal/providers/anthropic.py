@@ -1,0 +1,78 @@
+"""Anthropic's Message Batches."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, ParamSpec, Unpack
+
+from pydantic import BaseModel
+
+from jobseal.artifacts.source import achunks
+from jobseal.providers import batches
+from jobseal.providers.adapter import Account, Adapter, Answer, Ref, Terms, reference, segment
+from jobseal.providers.outputs import BatchOutputs, unknown_status
+from jobseal.providers.wire import Wire
+from jobseal.signals import Failed, Pending, Ready
+from jobseal.tools.tool import Tool
+
+P = ParamSpec("P")
+
+BATCHES = "/v1/messages/batches"
+
+
+class AnthropicBatches(Adapter):
+    """It has no `find`: a batch carries no metadata, so one cannot be told from another of the same size."""
+
+    defaults: ClassVar[Account] = {
+        "name": "anthropic",
+        "base_url": "https://api.anthropic.com",
+        "credential": "ANTHROPIC_API_KEY",
+    }
+    extra_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
+
+    def generation(
+        self,
+        name: str,
+        *,
+        model: str,
+        input: Callable[P, BaseModel],
+        requests: batches.Requests,
+        **terms: Unpack[Terms],
+    ) -> Tool[P, BatchOutputs]:
+        """`requests` takes the input and gives each request's `custom_id` and params. `model` is added to each."""
+        return self._register(name, input, _Batches(requests, model), terms, **batches.TERMS)
+
+
+@dataclass
+class _Batches(batches.Batches):
+    model: str
+
+    def offers(self, role: str) -> bool:
+        return role != "find"
+
+    async def submit(self, wire: Wire, input: BaseModel) -> Ref:
+        def line(id: str, params: Any) -> Any:
+            return {"custom_id": id, "params": {"model": self.model, **params}}
+
+        async with self.written(input, line, ('{"requests":[', ",", "]}")) as file:
+            headers = {"Content-Type": "application/json", "Content-Length": str(os.fstat(file.fileno()).st_size)}
+            return reference(await wire.submit(BATCHES, content=achunks(file), headers=headers), "id")
+
+    async def poll(self, wire: Wire, ref: Ref) -> Answer:
+        batch = await wire.ask(f"{BATCHES}/{segment(ref['id'])}")
+        status, counts = batch.get("processing_status"), batches.counts(batch.get("request_counts"))
+        if status != "ended":
+            return Pending(message=status) if status in ("in_progress", "canceling") else unknown_status(status)
+        output = {"url": batch["results_url"], "counts": counts}
+        if unfinished := counts.get("canceled", 0) + counts.get("expired", 0):
+            return Failed(f"Anthropic ended the batch with {unfinished} requests cancelled or expired.", output)
+        return Ready(output)
+
+    async def cancel(self, wire: Wire, ref: Ref) -> Answer:
+        answer = await self.poll(wire, ref)
+        if isinstance(answer, Pending) and answer.message != "canceling":
+            await wire.request(f"{BATCHES}/{segment(ref['id'])}/cancel", "POST", also=[400, 409])
+        return answer
+
+    async def accept(self, wire: Wire, ref: Ref, output: Any) -> BatchOutputs:
+        return BatchOutputs(results=await wire.download(output["url"], "results.jsonl"), counts=output["counts"])

@@ -1,0 +1,113 @@
+"""A ComfyUI server."""
+
+import asyncio
+import copy
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, ParamSpec, Unpack
+from urllib.parse import urlencode
+
+from pydantic import BaseModel
+
+from jobseal.artifacts.artifact import Artifact
+from jobseal.errors import JobsealError
+from jobseal.providers.adapter import Account, Adapter, Answer, Protocol, Ref, Terms, reference, segment
+from jobseal.providers.outputs import Outputs, as_file, dig, fetched, payload_of, replace, unknown_status
+from jobseal.providers.wire import Wire
+from jobseal.signals import Failed, Pending, Ready
+from jobseal.tools.tool import Tool
+
+P = ParamSpec("P")
+
+
+class ComfyUI(Adapter):
+    defaults: ClassVar[Account] = {"name": "comfyui", "base_url": "http://127.0.0.1:8188", "credential": None}
+
+    def generation(
+        self,
+        name: str,
+        *,
+        workflow: Mapping[str, Any] | str | Path,
+        input: Callable[P, BaseModel],
+        fields: Mapping[str, str],
+        **terms: Unpack[Terms],
+    ) -> Tool[P, Outputs]:
+        """`workflow` is a graph in API format, or its file. `fields` says where each field goes, as `NODE.INPUT`."""
+        graph = dict(workflow) if isinstance(workflow, Mapping) else json.loads(Path(workflow).read_bytes())
+        for field, place in fields.items():
+            if (
+                field not in getattr(input, "model_fields", ())
+                or dig(graph, f"{place.rpartition('.')[0]}.inputs") is None
+            ):
+                advice = "Name a field of the input and a node of the workflow, exported with Export (API)."
+                raise JobsealError("misconfigured", f"`{name}` cannot put `{field}` at `{place}`.", advice)
+        model = None if isinstance(workflow, Mapping) else Path(workflow).name
+        return self._register(name, input, _Prompts(graph, fields, model), terms)
+
+
+@dataclass
+class _Prompts(Protocol):
+    graph: dict[str, Any]
+    fields: Mapping[str, str]
+    model: str | None
+
+    async def submit(self, wire: Wire, input: BaseModel) -> Ref:
+        async def upload(value: Any) -> str | None:
+            if (file := as_file(wire.ctx, value)) is None:
+                return None
+            image = (file.sha256 + Path(file.name).suffix, await asyncio.to_thread(file.read), file.media_type)
+            return str(
+                (await wire.ask("/upload/image", "POST", files={"image": image}, data={"overwrite": "true"}))["name"]
+            )
+
+        values, graph = await replace(payload_of(input, by_alias=False), upload), copy.deepcopy(self.graph)
+        for field in self.fields.keys() & values.keys():
+            node, _, slot = self.fields[field].rpartition(".")
+            graph[node]["inputs"][slot] = values[field]
+        return reference(
+            await wire.submit("/prompt", json={"prompt": graph, "prompt_id": wire.ctx.submit_token}), "prompt_id"
+        )
+
+    async def poll(self, wire: Wire, ref: Ref) -> Answer:
+        return await _look(wire, ref["id"]) or Failed(
+            "ComfyUI no longer knows the job. It forgets all when it restarts."
+        )
+
+    async def cancel(self, wire: Wire, ref: Ref) -> Answer | None:
+        await wire.request("/queue", "POST", json={"delete": [ref["id"]]})
+        answer = await _look(wire, ref["id"])
+        if isinstance(answer, Pending) and answer.message == "running":
+            # Without the id, this would interrupt whichever job is running.
+            await wire.request("/interrupt", "POST", json={"prompt_id": ref["id"]})
+        return answer
+
+    async def accept(self, wire: Wire, ref: Ref, output: Any) -> Outputs:
+        async def download(value: Any) -> Artifact | None:
+            if not isinstance(value, dict) or "filename" not in value:
+                return None
+            where = urlencode({name: value.get(name, "") for name in ("filename", "subfolder", "type")})
+            return await wire.download(f"/view?{where}", value["filename"])
+
+        return await fetched(output, download)
+
+    async def find(self, wire: Wire) -> Ref | None:
+        return {"id": wire.ctx.submit_token} if await _look(wire, wire.ctx.submit_token) else None
+
+
+async def _look(wire: Wire, id: str) -> Answer | None:
+    """The queue first: in the other order, a job that finishes between the two reads is in neither."""
+    queue = await wire.ask("/queue")
+    for state in ("running", "pending"):
+        if any(item[1] == id for item in queue[f"queue_{state}"]):
+            return Pending(message=state)
+    if (past := (await wire.ask(f"/history/{segment(id)}")).get(id)) is None:
+        return None
+    match status := dig(past, "status.status_str"):
+        case "success":
+            return Ready(past["outputs"])
+        case "error":
+            said = filter(None, dig(past, "status.messages.*.1.exception_message") or [])
+            return Failed(f"ComfyUI reports an error: {'; '.join(said) or 'it was interrupted'}")
+    return unknown_status(status)

@@ -1,0 +1,171 @@
+"""fal.ai's queue."""
+
+import base64
+import hashlib
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, ClassVar, ParamSpec, Unpack
+
+import httpx
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from pydantic import BaseModel
+
+from jobseal.app import App
+from jobseal.artifacts import downloads
+from jobseal.artifacts.artifact import Artifact
+from jobseal.errors import JobsealError
+from jobseal.providers.adapter import (
+    CLOCK_SLACK,
+    FIND_PAGES,
+    Account,
+    Adapter,
+    Answer,
+    Protocol,
+    Ref,
+    Terms,
+    reference,
+    same_input,
+    segment,
+    unsigned,
+)
+from jobseal.providers.outputs import Outputs, fetched, payload_of, unknown_status, with_file_urls
+from jobseal.providers.wire import Wire
+from jobseal.signals import Failed, Pending, Ready
+from jobseal.tools.tool import Tool
+
+P = ParamSpec("P")
+
+QUEUE = "https://queue.fal.run"
+HISTORY = "/v1/models/requests/by-endpoint"
+
+
+class Fal(Adapter):
+    """With `user_id`, your fal user's id, webhooks are asked for and checked against fal's published keys."""
+
+    defaults: ClassVar[Account] = {"name": "fal", "base_url": QUEUE, "credential": "FAL_KEY"}
+    auth = ("Authorization", "Key {}")
+
+    def __init__(self, app: App, *, user_id: str | None = None, **account: Unpack[Account]) -> None:
+        super().__init__(app, **account)
+        self._user_id = user_id
+        self._keys: tuple[float, list[Ed25519PublicKey]] = (0, [])
+        if user_id:
+            self.provider._read_webhook = self._read_webhook
+
+    def generation(
+        self,
+        name: str,
+        *,
+        model: str,
+        input: Callable[P, BaseModel],
+        unique_inputs: bool = False,
+        **terms: Unpack[Terms],
+    ) -> Tool[P, Outputs]:
+        """`model` is an endpoint's id, such as `fal-ai/flux/schnell`.
+
+        `unique_inputs` promises that no two jobs have the same plain values, so a lost submit can be found by them.
+        """
+        return self._register(name, input, _Requests(self, model, unique_inputs), terms)
+
+    async def _read_webhook(self, headers: Mapping[str, str], body: bytes) -> str | None:
+        id, user, sent, signature = (
+            headers.get(f"x-fal-webhook-{name}", "") for name in ("request-id", "user-id", "timestamp", "signature")
+        )
+        # fal's keys sign every account's webhooks, so the user must be ours too.
+        if user == self._user_id and sent.isdecimal() and abs(time.time() - int(sent[:12])) <= 300:
+            message = "\n".join([id, user, sent, hashlib.sha256(body).hexdigest()]).encode()
+            for key in await self._published_keys():
+                with suppress(InvalidSignature, ValueError):
+                    key.verify(bytes.fromhex(signature), message)
+                    return id
+        raise unsigned()
+
+    async def _published_keys(self) -> list[Ed25519PublicKey]:
+        if time.time() > self._keys[0]:
+            url = f"{_sibling(self._account['base_url'], 'rest')}/.well-known/jwks.json"
+            try:
+                async with httpx.AsyncClient(verify=downloads.tls(), timeout=10) as client:
+                    listed = (await client.get(url)).raise_for_status().json()["keys"]
+            except httpx.HTTPError as error:
+                raise JobsealError("provider_unreachable", "fal's signing keys cannot be fetched.") from error
+            keys = [Ed25519PublicKey.from_public_bytes(base64.urlsafe_b64decode(key["x"] + "==")) for key in listed]
+            self._keys = (time.time() + 3600, keys)
+        return self._keys[1]
+
+
+@dataclass
+class _Requests(Protocol):
+    adapter: Fal
+    model: str
+    unique_inputs: bool
+
+    def offers(self, role: str) -> bool:
+        return role != "find" or self.unique_inputs
+
+    async def submit(self, wire: Wire, input: BaseModel) -> Ref:
+        webhook = self.adapter._webhook_url(wire.ctx)
+        body, query = await with_file_urls(wire.ctx, payload_of(input)), {"fal_webhook": webhook} if webhook else {}
+        answer = await wire.submit(f"/{self.model}", json=body, params=query)
+        ref = reference(answer, "request_id")
+        returned = str(answer.get("response_url"))
+        return ref | {"path": returned.removeprefix(wire.endpoint)} if returned.startswith(f"{wire.endpoint}/") else ref
+
+    async def poll(self, wire: Wire, ref: Ref) -> Answer:
+        state = await wire.ask(f"{_path(wire, ref)}/status")
+        match state.get("status"):
+            case "IN_QUEUE":
+                return Pending(message=f"in the queue at {state.get('queue_position')}")
+            case "IN_PROGRESS":
+                return Pending(message="in progress")
+            case "COMPLETED" if state.get("error"):
+                return Failed(f"fal reports `{state.get('error_type')}`: {state['error']}")
+            case "COMPLETED":
+                # The result may last only minutes, so it is read now and stored with the job.
+                result = await wire.request(_path(wire, ref), also=[400, 422])
+                return Ready(result.json()) if result.is_success else Failed(f"fal reports: {result.text[:1000]}")
+        return unknown_status(state.get("status"))
+
+    async def cancel(self, wire: Wire, ref: Ref) -> Answer | None:
+        response = await wire.request(f"{_path(wire, ref)}/cancel", "PUT", also=[400, 404])
+        # 202 is only a request to stop, and 400 says that it is over. Either way it may have made something.
+        return await self.poll(wire, ref) if response.status_code in (202, 400) else None
+
+    async def accept(self, wire: Wire, ref: Ref, output: Any) -> Outputs:
+        async def download(value: Any) -> Artifact | None:
+            url = value.get("url") if isinstance(value, dict) else None
+            if isinstance(url, str) and url.startswith(("http://", "https://", "data:")):
+                return await wire.download(url, value.get("file_name"))
+            return None
+
+        return await fetched(output, download)
+
+    async def find(self, wire: Wire) -> Ref | None:
+        since = datetime.fromtimestamp(wire.ctx._pin["at"] - CLOCK_SLACK, UTC)
+        query = {"endpoint_id": wire.ctx._pin["model"], "start": since.isoformat(), "expand": "payloads", "limit": 100}
+        alike = []
+        for _ in range(FIND_PAGES):
+            page = await wire.ask(_sibling(wire.endpoint, "api") + HISTORY, params=query)
+            alike += [
+                {"id": item["request_id"]} for item in page["items"] if same_input(wire.ctx, item.get("json_input"))
+            ]
+            if not page.get("has_more"):
+                break
+            query["cursor"] = page["next_cursor"]
+        return alike[0] if len(alike) == 1 else None
+
+
+def _path(wire: Wire, ref: Ref) -> str:
+    """Follow-up URLs leave out the part of the model's id after its owner and app."""
+    parts = wire.ctx._pin["model"].split("/")
+    app = "/".join(parts[: 3 if parts[0] in ("workflows", "comfy") else 2])
+    stored = str(ref.get("path"))
+    return stored if stored.startswith("/") else f"/{app}/requests/{segment(ref['id'])}"
+
+
+def _sibling(endpoint: str, host: str) -> str:
+    """fal's history and keys are on hosts of their own. Any other endpoint is asked for them itself."""
+    return f"https://{host}.fal.ai" if endpoint == QUEUE else endpoint.rstrip("/")

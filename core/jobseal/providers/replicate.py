@@ -1,0 +1,125 @@
+"""Replicate's predictions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, ClassVar, ParamSpec, Unpack
+
+import httpx
+from pydantic import BaseModel
+
+from jobseal.artifacts.artifact import Artifact
+from jobseal.providers.adapter import (
+    CLOCK_SLACK,
+    FIND_PAGES,
+    Account,
+    Adapter,
+    Answer,
+    Protocol,
+    Ref,
+    Terms,
+    reference,
+    same_input,
+    segment,
+)
+from jobseal.providers.outputs import Outputs, fetched, payload_of, unknown_status, with_file_urls
+from jobseal.providers.wire import Wire
+from jobseal.signals import Failed, Pending, Ready
+from jobseal.tools.tool import Tool
+
+P = ParamSpec("P")
+
+
+class Replicate(Adapter):
+    defaults: ClassVar[Account] = {
+        "name": "replicate",
+        "base_url": "https://api.replicate.com/v1",
+        "credential": "REPLICATE_API_TOKEN",
+    }
+    webhook_id = "id"
+
+    def generation(
+        self,
+        name: str,
+        *,
+        model: str,
+        input: Callable[P, BaseModel],
+        unique_inputs: bool = False,
+        **terms: Unpack[Terms],
+    ) -> Tool[P, Outputs]:
+        """`model` is `owner/name`, `owner/name:version` or a version's id.
+
+        `unique_inputs` promises that no two jobs have the same plain values, so a lost submit can be found by them.
+        """
+        return self._register(name, input, _Predictions(self, model, unique_inputs), terms)
+
+
+@dataclass
+class _Predictions(Protocol):
+    adapter: Replicate
+    model: str
+    unique_inputs: bool
+
+    async def submit(self, wire: Wire, input: BaseModel) -> Ref:
+        body: dict[str, Any] = {"version": self.model, "input": await with_file_urls(wire.ctx, payload_of(input))}
+        if webhook := self.adapter._webhook_url(wire.ctx):
+            body |= {"webhook": webhook, "webhook_events_filter": ["completed"]}
+        return reference(await wire.submit("/predictions", json=body), "id")
+
+    async def poll(self, wire: Wire, ref: Ref) -> Answer:
+        return _answer(await wire.ask(f"/predictions/{segment(ref['id'])}"))
+
+    async def cancel(self, wire: Wire, ref: Ref) -> Answer:
+        response = await wire.request(f"/predictions/{segment(ref['id'])}/cancel", "POST", also=[409])
+        return _answer(response.json()) if response.is_success else await self.poll(wire, ref)
+
+    async def accept(self, wire: Wire, ref: Ref, output: Any) -> Outputs:
+        async def download(value: Any) -> Artifact | None:
+            return await wire.download(value) if isinstance(value, str) and _is_file(value, wire) else None
+
+        return await fetched(output, download)
+
+    async def find(self, wire: Wire) -> Ref | None:
+        since = datetime.fromtimestamp(wire.ctx._pin["at"] - CLOCK_SLACK, UTC)
+        query, alike = httpx.QueryParams(created_after=f"{since:%Y-%m-%dT%H:%M:%SZ}"), []
+        for _ in range(FIND_PAGES):
+            page = await wire.ask("/predictions", params=query)
+            for prediction in page["results"]:
+                if wire.ctx.submit_token in (prediction.get("webhook") or ""):
+                    return {"id": prediction["id"]}
+                if self._is_this_model(wire, prediction) and same_input(wire.ctx, prediction.get("input")):
+                    alike.append({"id": prediction["id"]})
+            if not page.get("next"):
+                break
+            query = httpx.URL(page["next"]).params  # the query alone, since the credential must stay with our host
+        return alike[0] if self.unique_inputs and len(alike) == 1 else None
+
+    @staticmethod
+    def _is_this_model(wire: Wire, prediction: dict[str, Any]) -> bool:
+        return bool({prediction.get("model"), prediction.get("version")} & set(wire.ctx._pin["model"].split(":")))
+
+
+def _answer(prediction: dict[str, Any]) -> Answer:
+    match status := prediction.get("status"):
+        case "succeeded" if prediction.get("data_removed"):
+            return Failed("Replicate finished, but had removed the output by the time that it was polled.")
+        case "succeeded":
+            return Ready(prediction.get("output"), expires_in=3600)
+        case "failed" | "canceled" | "aborted":
+            return Failed(f"Replicate reports `{status}`: {prediction.get('error') or 'no reason given'}")
+        case "starting" | "processing":
+            return Pending(message=status)
+    return unknown_status(status)
+
+
+def _is_file(text: str, wire: Wire) -> bool:
+    """A language model's output may be a URL too, and that is text."""
+    if text.startswith("data:") and ";base64," in text[:200]:
+        return True
+    if not text.startswith(("http://", "https://")) or any(character.isspace() for character in text):
+        return False
+    try:
+        host = httpx.URL(text).host
+    except httpx.InvalidURL:
+        return False
+    return f".{host}".endswith(".replicate.delivery") or host == httpx.URL(wire.endpoint).host

@@ -1,0 +1,174 @@
+"""The HTTP layer that every adapter uses. It repeats nothing, and tells "surely not sent" from "unknown"."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from jobseal import canonical, scrub
+from jobseal.artifacts import downloads
+from jobseal.artifacts.artifact import Artifact
+from jobseal.running.context import Context
+from jobseal.running.outcomes import InDoubt
+from jobseal.signals import ToolError, Trouble, Unavailable
+
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+
+
+class ProviderRefused(ToolError):
+    """The provider refused the request, so nothing was made."""
+
+    status: int
+
+
+class Unexpected(Exception):
+    """An answer that concerns one job, and says nothing of the provider as a whole."""
+
+
+@dataclass
+class Clients:
+    """A submit gets a connection of its own: on a kept one that the server has closed, a request that was
+    never read looks just like one whose reply was lost."""
+
+    kept: httpx.AsyncClient
+    fresh: httpx.AsyncClient
+
+
+async def connect() -> AsyncIterator[Clients]:
+    """A resource. Connections open on first use, and one whose call fails or times out is closed."""
+    kept, fresh = (httpx.Limits(max_connections=None, max_keepalive_connections=count) for count in (20, 0))
+    async with (
+        httpx.AsyncClient(verify=downloads.tls(), limits=kept) as for_reads,
+        httpx.AsyncClient(verify=downloads.tls(), limits=fresh) as for_submits,
+    ):
+        yield Clients(for_reads, for_submits)
+
+
+@dataclass
+class Wire:
+    """One role's calls to the endpoint that its job is pinned to."""
+
+    ctx: Context
+    clients: Clients
+    provider: str
+    endpoint: str
+    headers: dict[str, str]  # with the credential
+    connect_timeout: float
+    call_timeout: float
+    submitted: bool = False  # the request that costs money may have left
+    _booked: bool = True  # the claim paid for one request
+
+    async def submit(self, path: str, method: str = "POST", **options: Any) -> Any:
+        """The request that costs money. Raises `Unavailable` or `ProviderRefused` only if nothing was made."""
+        self.submitted = True
+        try:
+            response = await self._send(self.clients.fresh, method, path, options)
+        except _NEVER_SENT as error:
+            raise self._unreachable(error) from None
+        except (httpx.HTTPError, TimeoutError) as error:
+            raise InDoubt(self._unreachable(error)) from None
+        trouble = self._trouble(response)
+        if trouble and trouble.state != "offline":
+            raise trouble
+        if response.is_client_error and response.status_code not in (408, 409):
+            raise ProviderRefused(self._said(response), status=response.status_code)
+        try:
+            if response.is_success:
+                return self._json(response)
+        except Unavailable as unreadable:
+            trouble = unreadable
+        raise InDoubt(trouble or Unavailable(self._said(response), state="protocol_error"))
+
+    async def ask(self, path: str, method: str = "GET", **options: Any) -> Any:
+        """A request that may be repeated. Gives its JSON."""
+        response = await self.request(path, method, **options)
+        return self._json(response) if response.content else None
+
+    async def request(
+        self, path: str, method: str = "GET", *, also: Collection[int] = (), **options: Any
+    ) -> httpx.Response:
+        """`also` lists the error statuses that are answers."""
+        try:
+            response = await self._send(self.clients.kept, method, path, options)
+        except (httpx.HTTPError, TimeoutError) as error:
+            raise self._unreachable(error) from None
+        if response.is_success or response.status_code in also:
+            return response
+        raise self._trouble(response) or Unexpected(self._said(response))
+
+    async def download(self, url: str, name: str | None = None) -> Artifact:
+        """A path is the provider's. The credential goes along only to its own scheme, host and port."""
+        if url.startswith("/"):
+            url = self.endpoint + url
+            await self._pace()
+        try:
+            return await downloads.save(self.ctx, url, name, downloads.Home(httpx.URL(self.endpoint), self.headers))
+        except downloads.DownloadFailed as failed:
+            if failed.response is not None and (trouble := self._trouble(failed.response)):
+                raise trouble from None
+            raise
+
+    async def _send(self, client: httpx.AsyncClient, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
+        await self._pace()
+        url = path if path.startswith("http") else self.endpoint + path
+        headers = self.headers | options.pop("headers", {})
+        # An upload may take long, so it is bounded for each write and by its role's timeout.
+        whole = None if "files" in options or "content" in options else self.connect_timeout + self.call_timeout
+        async with asyncio.timeout(whole):
+            timeout = httpx.Timeout(self.call_timeout, connect=self.connect_timeout)
+            return await client.request(method, url, headers=headers, timeout=timeout, **options)
+
+    async def _pace(self) -> None:
+        if not self._booked:
+            await self.ctx._notes.pace(self.provider)
+        self._booked = False
+
+    def _trouble(self, response: httpx.Response) -> Unavailable | None:
+        status, said = response.status_code, self._said(response)
+        state: Trouble
+        if status in (401, 402, 403) or (status == 429 and "insufficient_quota" in said):
+            state = "auth_required"
+        elif status == 429:
+            state = "rate_limited"
+        elif status >= 500 or status == 408:
+            state = "offline"
+        else:
+            return None
+        return Unavailable(said, retry_after=_retry_after(response), state=state)
+
+    def _json(self, response: httpx.Response) -> Any:
+        try:
+            return response.json()
+        except ValueError:
+            raise Unavailable(
+                f"{self.provider} answered with something that is not JSON.", state="protocol_error"
+            ) from None
+
+    def _unreachable(self, error: Exception) -> Unavailable:
+        return Unavailable(f"The call to {self.provider} failed with {type(error).__name__}.")
+
+    def _said(self, response: httpx.Response) -> str:
+        body = ""
+        with suppress(httpx.ResponseNotRead):
+            body = " ".join(response.text[:4000].split())
+        return f"{self.provider} answered HTTP {response.status_code}: {scrub.message(body, 400)}".removesuffix(": ")
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    header = response.headers.get("retry-after", "")
+    with suppress(ValueError):
+        return float(header)
+    with suppress(ValueError):
+        # Against the provider's own clock where it gives one, since ours may differ.
+        sent = (
+            parsedate_to_datetime(response.headers["date"]).timestamp() if "date" in response.headers else time.time()
+        )
+        return parsedate_to_datetime(header).timestamp() - sent
+    with suppress(Exception):
+        return float(canonical.parse(response.content)["retry_after"])
+    return None

@@ -1,0 +1,1 @@
+"""A provider on loopback that counts charges and misbehaves on request."""

@@ -1,0 +1,92 @@
+"""What a simulated provider has been asked to make, whatever protocol it speaks."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Ending = Literal["done", "failed", "expired", "cancelled"]
+
+
+@dataclass
+class Charge:
+    """One submit that arrived, and so one time that the account paid."""
+
+    input: Any
+    id: str = field(default_factory=lambda: secrets.token_hex(10))
+    extra: dict[str, Any] = field(default_factory=dict)
+    created: float = field(default_factory=time.time)
+    ends_at: float = 0
+    ending: Ending = "done"
+    cancel_requested: bool = False
+
+    @property
+    def state(self) -> Ending | Literal["working"]:
+        return self.ending if time.time() >= self.ends_at else "working"
+
+    def cancel(self, takes: float = 0) -> None:
+        if self.state == "working" and not self.cancel_requested:
+            self.cancel_requested, self.ending, self.ends_at = True, "cancelled", time.time() + takes
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    query: dict[str, str]
+    headers: dict[str, str]
+    body: bytes
+    at: float = field(default_factory=time.monotonic)
+    role: str = ""
+
+
+@dataclass(frozen=True)
+class File:
+    """A body that can be fetched in ranges: `head`, padded with zeros to `size`."""
+
+    head: bytes
+    media_type: str = "application/octet-stream"
+    size: int = 0
+
+    @property
+    def length(self) -> int:
+        return max(self.size, len(self.head))
+
+    def chunks(self, start: int, end: int) -> Iterator[bytes]:
+        for at in range(start, end, 2**20):
+            count = min(2**20, end - at)
+            yield self.head[at : at + count].ljust(count, b"\0")
+
+
+Reply = tuple[int, Any]  # a status, and JSON or a File
+Route = tuple[str, str, Callable[..., Reply]]  # "METHOD /path/pattern", its role, and its handler
+
+
+@dataclass
+class Books:
+    url: str = ""
+    seconds: float = 0.05
+    ending: Ending = "done"
+    seconds_to_cancel: float = 0.1
+    output_size: int = 0
+    status_override: str | None = None
+    published_keys: dict[str, Any] = field(default_factory=lambda: {"keys": []})
+    charges: list[Charge] = field(default_factory=list)
+
+    def charge(self, input: Any, id: str | None = None, **extra: Any) -> Charge:
+        charge = Charge(input, extra=extra, ends_at=time.time() + self.seconds, ending=self.ending)
+        charge.id = id or charge.id
+        self.charges.append(charge)
+        return charge
+
+    def get(self, id: str) -> Charge:
+        """Raises LookupError, which is answered with 404."""
+        return [charge for charge in self.charges if charge.id == id][-1]
+
+    def status(self, charge: Charge, **names: str) -> str:
+        """The protocol's word for the charge's state."""
+        return self.status_override or names.get(charge.state, names["failed"])
+
+    def output(self, request: Request, id: str) -> Reply:
+        return 200, File(f"made {self.get(id).id}".encode(), size=self.output_size)
