@@ -29,7 +29,7 @@ def python(source, environment, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["docs/tools.md", "docs/generations.md"])
+@pytest.mark.parametrize("name", ["docs/tools.md", "docs/generations.md", "docs/providers.md", "docs/files.md"])
 def test_examples_that_need_no_services(name, tmp_path):
     python(examples(name), clean_environment(), tmp_path)
 
@@ -61,6 +61,7 @@ def test_every_route_code_and_setting_is_documented(live):
     served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
     assert set(re.findall(r"^\| `((?:GET|POST) \S+)`", page("docs/http.md"), re.MULTILINE)) == served
     assert {code for code in REFUSALS if f"`{code}`" not in page("docs/http.md")} == {
+        "address_refused",
         "api_unreachable",
         "key_not_found",
     }
