@@ -2,12 +2,14 @@
 
 import base64
 import json
+import re
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 MASK = "[secret]"
 SHORTEST = 6  # masking anything shorter would garble ordinary words
 
+_SIGNED_LINK = re.compile(r"(?<=/files/)[\w-]+\.[0-9a-f]{64}")
 _spellings: tuple[str, ...] = ()
 
 
@@ -29,6 +31,11 @@ def remember(secret: str) -> None:
 
 
 def text(value: str) -> str:
+    """For messages. A signed link is masked too, as when a provider's error repeats the request."""
+    return _SIGNED_LINK.sub(MASK, _credentials(value))
+
+
+def _credentials(value: str) -> str:
     for spelling in _spellings:
         value = value.replace(spelling, MASK)
     return value
@@ -39,7 +46,7 @@ def data(value: Any) -> Any:
     if not _spellings:
         return value
     if isinstance(value, str):
-        return text(value)
+        return _credentials(value)
     if isinstance(value, list):
         return [data(item) for item in value]
     if isinstance(value, dict):

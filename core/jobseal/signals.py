@@ -83,11 +83,11 @@ class Pending:
 class Ready:
     """The provider has finished. `output` is any JSON; it is stored, then handed to `accept`.
 
-    With `expires_in`, the seconds until the output is gone, it is fetched ahead of other work.
+    If it `expires` soon, it is fetched ahead of other work.
     """
 
     output: Any = None
-    expires_in: float | None = None
+    expires: bool = False
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,16 @@ def check(ledger):
     def in_state(*states):
         return {id for id, job in jobs.items() if job["state"] in states}
 
-    def between_steps(job):
-        return job["state"] == "generating" and "token" not in job
+    def awaits_step_in(job):
+        if job["state"] != "generating" or "token" in job:
+            return None
+        return (
+            "suspects"
+            if "suspect" in job
+            else "fetches"
+            if job["phase"] == "accepting" and "expires" in job
+            else "steps"
+        )
 
     # The indexes agree with the records.
     assert set(single("all")) == set(jobs) == set(ledger["data"]) == set(ledger["events"])
@@ -99,8 +107,8 @@ def check(ledger):
     assert set(single("scheduled")) == in_state("scheduled")
     assert members("ready") == grouped(lane, lambda job: job["state"] == "queued")
     assert single("heads") == {name: next(iter(ready.values())) for name, ready in ledger["ready"].items()}
-    assert members("steps") == grouped(lane, lambda job: between_steps(job) and "suspect" not in job)
-    assert members("suspects") == grouped(lane, lambda job: between_steps(job) and "suspect" in job)
+    for name in ("steps", "fetches", "suspects"):
+        assert members(name) == grouped(lane, lambda job, name=name: awaits_step_in(job) == name)
 
     # One live lease, held by a worker that the reaper knows of.
     leases = sorted((id, worker, token) for worker, held in ledger["leases"].items() for id, token in held.items())

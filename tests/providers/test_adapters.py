@@ -127,3 +127,38 @@ def test_a_cut_download_resumes_where_it_stopped(simulate):
     assert file.read() == f"made {provider.charges[0].id}".encode().ljust(4_000_000, b"\0")
     ranges = [request.headers.get("range") for request in provider.requests if request.role == "download"]
     assert ranges == [None, "bytes=2000000-", "bytes=3000000-", "bytes=3500000-"]
+
+
+def test_a_models_output_cannot_make_us_call_the_api_as_the_account(simulate):
+    provider = simulate("replicate")
+    provider._routes.insert(0, (r"GET /v1/predictions/\w+", "poll", lambda request: (200, echoed)))
+    echoed = {"status": "succeeded", "output": f"{provider.url}/predictions"}
+    assert execute("replicate", provider.url).job.artifacts == []
+    assert [request.headers.get("authorization") for request in provider.requests if request.role == "find"] == [None]
+
+
+def test_fal_keeps_the_fields_beside_a_url_and_a_results_5xx_is_the_jobs_own(simulate):
+    provider = simulate("fal")
+    made = execute("fal", provider.url).result()
+    assert made.data == {"images": [{"url": made.files[0].name, "content_type": "image/png"}], "seed": 7}
+    provider.fail("result", 500)
+    assert "Unexpected" in execute("fal", provider.url).job.error.message
+
+
+def test_a_signed_link_that_an_error_repeats_is_masked(simulate, tmp_path):
+    provider = simulate("replicate")
+    provider._routes.insert(
+        0, ("POST /v1/predictions", "submit", lambda request: (422, json.loads(request.body)["input"]))
+    )
+    (large := tmp_path / "large.png").write_bytes(bytes(300_000))
+    error = execute("replicate", provider.url, {"start_from": large}, public_url="http://127.0.0.1:1").job.error
+    assert "/files/[secret]/large.png" in error.message
+
+
+def test_a_root_relative_file_url_is_resolved_against_the_host(simulate):
+    provider = simulate("http")
+    provider._routes[:0] = [
+        ("POST /api/jobs", "submit", lambda request: (201, {"id": provider._books.charge({}).id})),
+        (r"GET /api/jobs/(\w+)", "poll", lambda request, id: (200, {"status": "done", "file": f"/delivery/{id}.bin"})),
+    ]
+    assert execute("http", f"{provider.url}/api").result().files[0].read().startswith(b"made")

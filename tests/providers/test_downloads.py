@@ -1,6 +1,8 @@
 """The address guard. Nothing here connects anywhere but loopback."""
 
+import gzip
 import threading
+import tracemalloc
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -8,6 +10,8 @@ import pytest
 
 from jobseal import App, Artifact, Context, testing
 from jobseal.artifacts import addresses, downloads
+
+ZEROS = gzip.compress(bytes(40_000_000))
 
 
 @pytest.mark.parametrize(
@@ -46,6 +50,11 @@ def serve():
             self.send_response(302 if target else 200)
             if target:
                 self.send_header("Location", target)
+            elif self.path.startswith("/gzip"):
+                self.send_header("Content-Encoding", self.path[1:])
+                self.end_headers()
+                self.wfile.write(ZEROS)
+                return
             elif self.path != "/unstated":
                 self.send_header("Content-Length", "2000")
             self.end_headers()
@@ -106,3 +115,14 @@ def test_a_download_is_capped(serve, path):
     server = serve()
     job = fetch(f"http://{server.host}/{path}", allowed_hosts=server.host, max_download=1999)
     assert ("over the limit of 1,999" in job.error.message, job.artifacts) == (True, [])
+
+
+def test_a_compressed_answer_is_inflated_in_bounded_memory(serve):
+    server = serve()
+    assert "encoding `gzip,gzip`" in fetch(f"http://{server.host}/gzip,gzip", allowed_hosts=server.host).error.message
+    tracemalloc.start()
+    try:
+        assert fetch(f"http://{server.host}/gzip", allowed_hosts=server.host).result["size"] == 40_000_000
+        assert tracemalloc.get_traced_memory()[1] < 15_000_000
+    finally:
+        tracemalloc.stop()

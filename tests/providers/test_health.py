@@ -12,9 +12,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from standardwebhooks import Webhook
 
-from jobseal.ledger import attempts, providers
-from jobseal.ledger.attempts import Outcome
-from jobseal.ledger.fleet import Offer, heartbeat
+from jobseal.ledger import providers
 from jobseal.testing import Simulator
 from tests.apps import studio
 from tests.harness.waiting import reaches, until
@@ -222,27 +220,32 @@ def test_a_signed_webhook_only_brings_the_next_poll_forward(fleet, simulate, mon
         assert job.result(30)
 
 
-def test_output_that_expires_is_fetched_before_overdue_polls_and_through_an_outage(cluster):
-    render, run, turns = (
-        cluster.app.generation(name="g", provider="p")(cluster.tools.provider.Complete),
-        cluster.ledger.run,
-        itertools.count(1),
+def test_a_forbidden_request_holds_new_jobs_once_and_never_those_that_are_paid_for(fleet, simulate):
+    provider = simulate("replicate", seconds=600)
+    cluster = fleet("poller", "scheduler")
+    paid = cluster.tools.replicate.submit(prompt="paid")
+    until(lambda: paid.info().generation.ref)
+    provider.fail("submit", 403, times=2)
+    forbidden = cluster.tools.replicate.submit(prompt="forbidden")
+    until(lambda: health(cluster, "replicate").state == "auth_required")
+    provider.finish()
+    assert paid.result(30).files and health(cluster, "replicate").state == "auth_required"
+    cluster.ledger.run(providers.act("replicate", "repair"))
+    assert (reaches(forbidden, "failed").error.code, health(cluster, "replicate").state) == (
+        "provider_refused",
+        "ready",
     )
-    run(heartbeat("w", Offer("generation", 1, [render._spec.lane]), {}, 3600))
 
-    def step(limit):
-        return run(attempts.claim_steps("w", f"s.{next(turns)}", limit, alone=False))[0]
 
-    jobs = [render.submit(f"k{number}") for number in range(4)]
-    for claim in step(4):
-        run(attempts.finish(claim.id, claim.token, Outcome("submitted", value='"ref"')))
-    claims = {claim.id: claim for claim in step(4)}
-    outcomes = [
-        Outcome("pending"),
-        Outcome("ready", value="{}", expires_in=3_600_000),
-        Outcome("ready", value="{}", expires_in=60_000),
-        Outcome("error", code="poll_failed", health="offline", retry_after=60_000),
-    ]
-    for job, outcome in zip(jobs, outcomes, strict=True):
-        run(attempts.finish(job.id, claims[job.id].token, outcome))
-    assert [claim.id for claim in step(4)] == [jobs[2].id, jobs[1].id]
+def test_attach_fetches_the_stored_output_though_the_provider_has_forgotten_the_job(fleet, simulate):
+    provider = simulate("fal", output_size=5000)
+    cluster = fleet()
+    strict = cluster.start("poller", JOBSEAL_MAX_DOWNLOAD=100)
+    job = cluster.tools.fal.submit(prompt="p")
+    review = reaches(job, "needs_review")
+    strict.terminate()
+    strict.wait()
+    provider.fail("poll", 404, times=1000)
+    cluster.start("poller")
+    job.resolve("attach", attempt=review.attempt)
+    assert job.result(30).files[0].size == 5000

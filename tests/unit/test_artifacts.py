@@ -2,6 +2,7 @@ import asyncio
 import hashlib
 import io
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -87,9 +88,13 @@ def test_a_store_that_cannot_be_written_says_so(tmp_path):
 def test_any_fsspec_store_will_do(tmp_path):
     app = App("a", secret=SECRET, artifacts=f"memory://{tmp_path.name}")
     artifact = app.upload(b"content")
-    assert (path := artifact.path).read_bytes() == b"content"
+    path = artifact.path
+    assert path.read_bytes() == b"content"
     assert app._deployment.shelf.names(f"default/{artifact.sha256[:2]}") == [artifact.sha256]
     del artifact
-    assert not path.exists()  # the local copy goes with it
+    assert path.exists()
+    name = str(path)
+    del path
+    assert not Path(name).exists()  # the local copy goes with the last reference to it
     with pytest.raises(JobsealError, match="cannot be opened"):
         App("a", artifacts="nonsense://x").upload(b"x")

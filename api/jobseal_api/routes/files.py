@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import Query, Request
 from fastapi.responses import FileResponse
-from starlette.background import BackgroundTask
 from starlette.datastructures import UploadFile
 
 from jobseal.artifacts import links
@@ -78,5 +77,4 @@ async def _served(artifact: Artifact) -> FileResponse:
         filename=artifact.name,
         media_type=artifact.media_type,
         headers=_INERT | {"ETag": f'"{artifact.sha256}"'},
-        background=BackgroundTask(id, artifact),  # a copy from a remote store lasts only as long as its artifact
     )

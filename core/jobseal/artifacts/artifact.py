@@ -17,7 +17,6 @@ from jobseal import limits
 from jobseal.errors import JobsealError
 
 if TYPE_CHECKING:
-    from jobseal.artifacts.shelves import LocalCopy
     from jobseal.artifacts.store import Store
 
 _FORBIDDEN = r"/\\\x00-\x1f\x7f"
@@ -46,7 +45,7 @@ class Artifact(BaseModel):
     media_type: str = Field(default=UNKNOWN_TYPE, pattern=MEDIA_TYPE_PATTERN)
 
     _store: Store | None = PrivateAttr(default=None)
-    _verified: LocalCopy | None = PrivateAttr(default=None)
+    _verified: Path | None = PrivateAttr(default=None)
 
     def model_post_init(self, context: Any) -> None:
         if isinstance(context, Binding):
@@ -64,7 +63,7 @@ class Artifact(BaseModel):
                     "Fetch its content with `job.download(name)`.",
                 )
             self._verified = self._store.verified(self)
-        return self._verified.path
+        return self._verified
 
     def open(self) -> BinaryIO:
         return self.path.open("rb")

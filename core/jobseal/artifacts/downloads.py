@@ -6,6 +6,7 @@ import asyncio
 import base64
 import mimetypes
 import ssl
+import zlib
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -95,7 +96,7 @@ class _Download:
             before = self.received
             try:
                 async with aclosing(response):
-                    async for chunk in response.aiter_bytes():
+                    async for chunk in self._content(response):
                         self.received += len(chunk)
                         self._within_limit(self.received)
                         yield chunk
@@ -106,6 +107,22 @@ class _Download:
                     raise DownloadFailed(self.url, f"broke off after {self.received:,} bytes") from error
             await asyncio.sleep(0.2 * fruitless)
             response = await self._resume(first)
+
+    async def _content(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        """Some servers compress though asked not to. httpx would inflate each piece whole, however large."""
+        encoding = response.headers.get("content-encoding", "identity").lower()
+        if encoding not in ("identity", "gzip"):
+            raise DownloadFailed(self.url, f"came with the encoding `{encoding[:40]}`")
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
+        async for piece in response.aiter_raw():
+            if encoding == "identity":
+                yield piece
+                continue
+            while chunk := inflater.decompress(piece, limits.MB):
+                piece = inflater.unconsumed_tail
+                yield chunk
+        if encoding == "gzip" and not inflater.eof:
+            raise DownloadFailed(self.url, "ended in the middle of its compressed data")
 
     async def _resume(self, first: httpx.Headers) -> httpx.Response:
         """Only the rest of the very same file will do. Otherwise the caller starts afresh."""

@@ -8,8 +8,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -19,11 +18,8 @@ from jobseal.errors import JobsealError
 INCOMING = ".incoming"
 
 
-@dataclass(eq=False)
-class LocalCopy:
-    """A file's content on this machine, for as long as this object is kept."""
-
-    path: Path
+class _LocalCopy(PosixPath):
+    """The file is removed once nothing refers to this path any more. A plain path has no room for that link."""
 
 
 class Shelf(ABC):
@@ -40,7 +36,7 @@ class Shelf(ABC):
     def publish(self, draft: Path, key: str) -> None: ...
 
     @abstractmethod
-    def fetch(self, key: str) -> LocalCopy:
+    def fetch(self, key: str) -> Path:
         """Raises FileNotFoundError."""
 
     @abstractmethod
@@ -91,8 +87,8 @@ class Folder(Shelf):
         for folder in (path.parent, path.parent.parent, self.root):
             _sync(folder)
 
-    def fetch(self, key: str) -> LocalCopy:
-        return LocalCopy(self.root / key)
+    def fetch(self, key: str) -> Path:
+        return self.root / key
 
     def stat(self, key: str) -> tuple[int, float]:
         status = (self.root / key).stat()
@@ -144,12 +140,12 @@ class Remote(Shelf):
         system.put_file(str(draft), incoming)
         system.mv(incoming, f"{root}/{key}")
 
-    def fetch(self, key: str) -> LocalCopy:
+    def fetch(self, key: str) -> Path:
         system, root = self._open()
-        copy = LocalCopy(self.draft_path())
-        weakref.finalize(copy, _remove_if_ours, copy.path, os.getpid())
-        copy.path.touch(mode=0o600)
-        system.get_file(f"{root}/{key}", str(copy.path), **{"max_concurrency": 1} if self._is_s3 else {})
+        copy = _LocalCopy(self.draft_path())
+        weakref.finalize(copy, _remove_if_ours, Path(copy), os.getpid())
+        copy.touch(mode=0o600)
+        system.get_file(f"{root}/{key}", str(copy), **{"max_concurrency": 1} if self._is_s3 else {})
         return copy
 
     def stat(self, key: str) -> tuple[int, float]:

@@ -6,11 +6,12 @@ import asyncio
 import hashlib
 import os
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jobseal import limits
 from jobseal.artifacts.artifact import Artifact, Binding, clean_name, media_type_for
-from jobseal.artifacts.shelves import LocalCopy, Shelf, reaching
+from jobseal.artifacts.shelves import Shelf, reaching
 from jobseal.artifacts.source import AsyncSource, Source, achunks, chunks, name_of
 from jobseal.errors import JobsealError
 
@@ -63,11 +64,11 @@ class Store:
         except FileNotFoundError:
             return True
 
-    def verified(self, artifact: Artifact) -> LocalCopy:
+    def verified(self, artifact: Artifact) -> Path:
         try:
             with reaching():
                 copy = self.deployment.shelf.fetch(self.key(artifact.sha256))
-                with copy.path.open("rb") as file:
+                with copy.open("rb") as file:
                     actual = hashlib.file_digest(file, "sha256").hexdigest()
         except FileNotFoundError:
             raise self._missing(artifact) from None

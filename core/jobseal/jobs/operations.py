@@ -66,7 +66,7 @@ def resolve(deployment: Deployment, id: str, tenant: str | None, actor: str, dec
         value, files = _given_result(deployment, job, decision)
     elif decision.outcome == "attach":
         value = _given_reference(job, decision)
-    stored = yield from jobs.resolve(id, decision.attempt, decision.outcome, actor, value, files)
+    stored = yield from jobs.resolve(id, decision, actor, value, files)
     return stored.info()
 
 

@@ -55,9 +55,9 @@ class Outcome:
     message: str | None = None
     error: str | None = None  # JSON: the error's text and details
     effects: Effects | None = None
-    delay: int = 0  # milliseconds, as are the two below
+    delay: int = 0  # milliseconds, as is the next
     retry_after: int | None = None  # what the provider asked of everyone
-    expires_in: int | None = None  # until its output is gone
+    expires: bool = False  # the provider will not keep its output for long
     health: Trouble | None = None  # what the call showed of the provider
     handle: str | None = None  # what the provider's webhook would call the job
 

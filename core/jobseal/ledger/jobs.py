@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobseal.errors import JobsealError
-from jobseal.jobs.records import Event, JobFilter, Page, Resolution, State
+from jobseal.jobs.records import Decision, Event, JobFilter, Page, State
 from jobseal.ledger import providers, views
 from jobseal.ledger.refusals import accepted
 from jobseal.ledger.scripts import Flow, call, durable_call
@@ -37,12 +37,19 @@ def cancel(id: str, tenant: str | None = None) -> Flow[Stored]:
     return Stored.parse(accepted((yield durable_call("cancel", id=_plausible(id), tenant=tenant))))
 
 
-def resolve(
-    id: str, attempt: int, outcome: Resolution, actor: str, value: str | None, files: dict[str, str]
-) -> Flow[Stored]:
-    decision = {"attempt": attempt, "outcome": outcome, "value": value, "files": json.dumps(files), "actor": actor}
-    decision["handle"] = providers.handle(json.loads(value)) if value and outcome == "attach" else None
-    reply = yield durable_call("resolve", id=_plausible(id), nonce=secrets.token_hex(8), **decision)
+def resolve(id: str, decision: Decision, actor: str, value: str | None, files: dict[str, str]) -> Flow[Stored]:
+    reply = yield durable_call(
+        "resolve",
+        id=_plausible(id),
+        nonce=secrets.token_hex(8),
+        attempt=decision.attempt,
+        outcome=decision.outcome,
+        value=value,
+        handle=providers.handle(json.loads(value)) if value and decision.outcome == "attach" else None,
+        resume=decision.ref is None,
+        files=json.dumps(files),
+        actor=actor,
+    )
     return Stored.parse(accepted(reply))
 
 

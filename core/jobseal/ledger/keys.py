@@ -16,6 +16,7 @@ TEMPLATES = {
     "heads": "heads",  # lanes with ready jobs, by their first job's place
     "scheduled": "scheduled",  # job ids by due time
     "steps": "steps:{}",  # per lane: generations by the time of their next step
+    "fetches": "fetches:{}",  # the same, for output that expires: these go first, whatever the provider's state
     "suspects": "suspects:{}",  # the same, for those that were mid-step when a poller died
     "finished": "finished",  # job ids by end time, for retention
     "lanes": "lanes",  # hash: lane -> its parameter names

@@ -1,7 +1,8 @@
 """What the adapters have in common: an account, and making a generation of a protocol's five roles."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, ClassVar, ParamSpec, TypedDict, Unpack, cast
 from urllib.parse import quote
 
@@ -15,7 +16,7 @@ from jobseal.providers import wire as wires
 from jobseal.providers.outputs import Outputs, dig, payload_of
 from jobseal.providers.wire import Wire
 from jobseal.running.context import Context
-from jobseal.running.outcomes import InDoubt
+from jobseal.running.outcomes import InDoubt, NotNow
 from jobseal.signals import Failed, Pending, Ready, ToolError, Unavailable
 from jobseal.tools.tool import Tool
 
@@ -113,6 +114,19 @@ class Adapter:
         bounds = self._account.get("connect_timeout", 10), self._account.get("call_timeout", 60)
         return Wire(ctx, await ctx.resource(wires.connect), self.provider.name, pin["endpoint"], headers, *bounds)
 
+    @asynccontextmanager
+    async def _following(self, ctx: Context) -> AsyncIterator[Wire]:
+        """Trouble with an endpoint or account that the app has since left must not hold the present one's jobs."""
+        try:
+            yield await self._wire(ctx)
+        except Unavailable as trouble:
+            if self._where().items() <= ctx._pin.items():
+                raise
+            raise NotNow(str(trouble), retry_after=trouble.retry_after) from None
+
+    def _where(self) -> dict[str, Any]:
+        return {"endpoint": self._account["base_url"].rstrip("/"), "credential": self._account.get("credential")}
+
     def _webhook_url(self, ctx: Context) -> str | None:
         """It carries the submit token, by which `find` can know the job."""
         public = ctx._runtime.deployment.settings.public_url
@@ -121,9 +135,12 @@ class Adapter:
         return f"{public.rstrip('/')}/hooks/{self.provider.name}?token={ctx.submit_token}"
 
     async def _read_webhook(self, headers: Mapping[str, str], body: bytes) -> str | None:
-        secret = self._app._deployment.secret(self._account["webhook_secret"])
+        if (secret := self._app._deployment.secret(self._account["webhook_secret"])) is None:
+            raise JobsealError(
+                "forbidden", "The API has no secret to check this with.", "Set the provider's webhook secret."
+            )
         try:
-            id = dig(Webhook(secret or "").verify(body, dict(headers)), self.webhook_id or "")
+            id = dig(Webhook(secret).verify(body, dict(headers)), self.webhook_id or "")
         except (WebhookVerificationError, ValueError) as error:
             raise unsigned() from error
         return id if isinstance(id, str) else None
@@ -176,11 +193,7 @@ def _roles(adapter: Adapter, input: Any, protocol: Protocol) -> Any:
         def _pin(arguments: dict[str, Any]) -> dict[str, Any]:
             sent = payload_of(instance(arguments))
             plain = sorted(name for name, value in sent.items() if not isinstance(value, dict | list))
-            where = {
-                "endpoint": adapter._account["base_url"].rstrip("/"),
-                "credential": adapter._account.get("credential"),
-            }
-            return where | {"model": protocol.model, "input": [plain, _digest(sent, plain)]}
+            return adapter._where() | {"model": protocol.model, "input": [plain, _digest(sent, plain)]}
 
         async def submit(self, ctx: Context, /, **arguments: Any) -> Ref:
             wire = await adapter._wire(ctx)
@@ -192,20 +205,24 @@ def _roles(adapter: Adapter, input: Any, protocol: Protocol) -> Any:
                 if wire.submitted:
                     raise
                 if isinstance(error, JobsealError) and error.retryable:
-                    raise Unavailable(error.message) from error
+                    raise NotNow(error.message) from error
                 raise ToolError(f"The request could not be put together: {error}", code="not_submitted") from error
 
         async def poll(self, ctx: Context, ref: Any) -> Answer:
-            return await protocol.poll(await adapter._wire(ctx), normal(ref))
+            async with adapter._following(ctx) as wire:
+                return await protocol.poll(wire, normal(ref))
 
         async def accept(self, ctx: Context, ref: Any, output: Any) -> Any:
-            return await protocol.accept(await adapter._wire(ctx), normal(ref), output)
+            async with adapter._following(ctx) as wire:
+                return await protocol.accept(wire, normal(ref), output)
 
         async def cancel(self, ctx: Context, ref: Any) -> Answer | None:
-            return await protocol.cancel(await adapter._wire(ctx), normal(ref))
+            async with adapter._following(ctx) as wire:
+                return await protocol.cancel(wire, normal(ref))
 
         async def find(self, ctx: Context) -> Ref | None:
-            return await protocol.find(await adapter._wire(ctx))
+            async with adapter._following(ctx) as wire:
+                return await protocol.find(wire)
 
     Roles.__doc__ = input.__doc__
     Roles.accept.__annotations__["return"] = protocol.result

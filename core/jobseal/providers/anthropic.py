@@ -75,4 +75,6 @@ class _Batches(batches.Batches):
         return answer
 
     async def accept(self, wire: Wire, ref: Ref, output: Any) -> BatchOutputs:
-        return BatchOutputs(results=await wire.download(output["url"], "results.jsonl"), counts=output["counts"])
+        return BatchOutputs(
+            results=await wire.fetch(output["url"], "results.jsonl", as_account=True), counts=output["counts"]
+        )

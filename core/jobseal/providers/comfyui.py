@@ -54,7 +54,7 @@ class _Prompts(Protocol):
     model: str | None
 
     async def submit(self, wire: Wire, input: BaseModel) -> Ref:
-        async def upload(value: Any) -> str | None:
+        async def upload(value: Any, field: str | None) -> str | None:
             if (file := as_file(wire.ctx, value)) is None:
                 return None
             image = (file.sha256 + Path(file.name).suffix, await asyncio.to_thread(file.read), file.media_type)
@@ -84,7 +84,7 @@ class _Prompts(Protocol):
         return answer
 
     async def accept(self, wire: Wire, ref: Ref, output: Any) -> Outputs:
-        async def download(value: Any) -> Artifact | None:
+        async def download(value: Any, field: str | None) -> Artifact | None:
             if not isinstance(value, dict) or "filename" not in value:
                 return None
             where = urlencode({name: value.get(name, "") for name in ("filename", "subfolder", "type")})

@@ -127,8 +127,8 @@ class _Described(Protocol):
         named = dig(output, self.at.files) if self.at.files else []
         urls = named if isinstance(named, list) else [named]
 
-        async def download(value: Any) -> Artifact | None:
-            return await wire.download(value) if isinstance(value, str) and value in urls else None
+        async def download(value: Any, field: str | None) -> Artifact | None:
+            return await wire.fetch(value, as_account=True) if isinstance(value, str) and value in urls else None
 
         outputs = await fetched(output, download)
         return Outputs(files=outputs.files, data=dig(outputs.data, self.at.output))

@@ -33,7 +33,7 @@ from jobseal.providers.adapter import (
     unsigned,
 )
 from jobseal.providers.outputs import Outputs, fetched, payload_of, unknown_status, with_file_urls
-from jobseal.providers.wire import Wire
+from jobseal.providers.wire import Unexpected, Wire
 from jobseal.signals import Failed, Pending, Ready
 from jobseal.tools.tool import Tool
 
@@ -125,8 +125,7 @@ class _Requests(Protocol):
                 return Failed(f"fal reports `{state.get('error_type')}`: {state['error']}")
             case "COMPLETED":
                 # The result may last only minutes, so it is read now and stored with the job.
-                result = await wire.request(_path(wire, ref), also=[400, 422])
-                return Ready(result.json()) if result.is_success else Failed(f"fal reports: {result.text[:1000]}")
+                return _result(await wire.request(_path(wire, ref), also=[400, 422, *range(500, 600)]))
         return unknown_status(state.get("status"))
 
     async def cancel(self, wire: Wire, ref: Ref) -> Answer | None:
@@ -135,11 +134,9 @@ class _Requests(Protocol):
         return await self.poll(wire, ref) if response.status_code in (202, 400) else None
 
     async def accept(self, wire: Wire, ref: Ref, output: Any) -> Outputs:
-        async def download(value: Any) -> Artifact | None:
-            url = value.get("url") if isinstance(value, dict) else None
-            if isinstance(url, str) and url.startswith(("http://", "https://", "data:")):
-                return await wire.download(url, value.get("file_name"))
-            return None
+        async def download(value: Any, field: str | None) -> Artifact | None:
+            is_file = field == "url" and isinstance(value, str) and value.startswith(("http://", "https://", "data:"))
+            return await wire.fetch(value) if is_file else None
 
         return await fetched(output, download)
 
@@ -156,6 +153,15 @@ class _Requests(Protocol):
                 break
             query["cursor"] = page["next_cursor"]
         return alike[0] if len(alike) == 1 else None
+
+
+def _result(response: httpx.Response) -> Answer:
+    """A request that failed gives its own error's status here, which says nothing of fal as a whole."""
+    if response.is_success:
+        return Ready(response.json())
+    if response.is_client_error or "x-fal-error-type" in response.headers or '"error_type"' in response.text:
+        return Failed(f"fal reports: {response.text[:1000]}")
+    raise Unexpected(f"fal answered HTTP {response.status_code} for the result")
 
 
 def _path(wire: Wire, ref: Ref) -> str:

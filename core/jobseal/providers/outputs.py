@@ -43,14 +43,17 @@ def dig(value: Any, path: str) -> Any:
     return dig(value.get(head), rest) if isinstance(value, dict) else None
 
 
-async def replace(value: Any, swap: Callable[[Any], Awaitable[Any]]) -> Any:
-    """The JSON value, with each part for which `swap` gives something replaced by that."""
-    if (swapped := await swap(value)) is not None:
+async def replace(value: Any, swap: Callable[[Any, str | None], Awaitable[Any]], field: str | None = None) -> Any:
+    """The JSON value, with each part for which `swap` gives something replaced by that.
+
+    `swap` is given the part, and the name of the field that holds it.
+    """
+    if (swapped := await swap(value, field)) is not None:
         return swapped
     if isinstance(value, list):
         return [await replace(item, swap) for item in value]
     if isinstance(value, dict):
-        return {key: await replace(item, swap) for key, item in value.items()}
+        return {key: await replace(item, swap, key) for key, item in value.items()}
     return value
 
 
@@ -67,7 +70,7 @@ def as_file(ctx: Context, value: Any) -> Artifact | None:
 async def with_file_urls(ctx: Context, payload: Any) -> Any:
     """Each artifact in a request becomes a signed link if there is a public URL and it is large, or a data URL."""
 
-    async def swap(value: Any) -> str | None:
+    async def swap(value: Any, field: str | None) -> str | None:
         if (file := as_file(ctx, value)) is None:
             return None
         if file.size > INLINE_BYTES and ctx._runtime.deployment.settings.public_url:
@@ -80,11 +83,11 @@ async def with_file_urls(ctx: Context, payload: Any) -> Any:
     return await replace(payload, swap)
 
 
-async def fetched(output: Any, download: Callable[[Any], Awaitable[Artifact | None]]) -> Outputs:
+async def fetched(output: Any, download: Callable[[Any, str | None], Awaitable[Artifact | None]]) -> Outputs:
     files: list[Artifact] = []
 
-    async def swap(value: Any) -> str | None:
-        if file := await download(value):
+    async def swap(value: Any, field: str | None) -> str | None:
+        if file := await download(value, field):
             files.append(file)
         return file.name if file else None
 

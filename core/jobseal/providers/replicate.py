@@ -74,8 +74,8 @@ class _Predictions(Protocol):
         return _answer(response.json()) if response.is_success else await self.poll(wire, ref)
 
     async def accept(self, wire: Wire, ref: Ref, output: Any) -> Outputs:
-        async def download(value: Any) -> Artifact | None:
-            return await wire.download(value) if isinstance(value, str) and _is_file(value, wire) else None
+        async def download(value: Any, field: str | None) -> Artifact | None:
+            return await wire.fetch(value) if isinstance(value, str) and _is_file(value, wire) else None
 
         return await fetched(output, download)
 
@@ -104,7 +104,7 @@ def _answer(prediction: dict[str, Any]) -> Answer:
         case "succeeded" if prediction.get("data_removed"):
             return Failed("Replicate finished, but had removed the output by the time that it was polled.")
         case "succeeded":
-            return Ready(prediction.get("output"), expires_in=3600)
+            return Ready(prediction.get("output"), expires=True)
         case "failed" | "canceled" | "aborted":
             return Failed(f"Replicate reports `{status}`: {prediction.get('error') or 'no reason given'}")
         case "starting" | "processing":
@@ -122,4 +122,4 @@ def _is_file(text: str, wire: Wire) -> bool:
         host = httpx.URL(text).host
     except httpx.InvalidURL:
         return False
-    return f".{host}".endswith(".replicate.delivery") or host == httpx.URL(wire.endpoint).host
+    return f".{host}".endswith(".replicate.delivery") or host == httpx.URL(wire.endpoint).host != "api.replicate.com"

@@ -73,7 +73,9 @@ class Wire:
         except (httpx.HTTPError, TimeoutError) as error:
             raise InDoubt(self._unreachable(error)) from None
         trouble = self._trouble(response)
-        if trouble and trouble.state != "offline":
+        # Forbidden again after a repair: it is this request, and it must not hold the provider for ever.
+        forbidden_again = response.status_code == 403 and "refused" in self.ctx._claim.record
+        if trouble and trouble.state != "offline" and not forbidden_again:
             raise trouble
         if response.is_client_error and response.status_code not in (408, 409):
             raise ProviderRefused(self._said(response), status=response.status_code)
@@ -101,15 +103,26 @@ class Wire:
             return response
         raise self._trouble(response) or Unexpected(self._said(response))
 
-    async def download(self, url: str, name: str | None = None) -> Artifact:
-        """A path is the provider's. The credential goes along only to its own scheme, host and port."""
-        if url.startswith("/"):
-            url = self.endpoint + url
-            await self._pace()
+    async def download(self, route: str, name: str | None = None) -> Artifact:
+        """A file from one of the API's own routes."""
+        await self._pace()
+        return await self.fetch(self.endpoint + route, name, as_account=True)
+
+    async def fetch(self, url: str, name: str | None = None, *, as_account: bool = False) -> Artifact:
+        """A file at a URL that the provider gave.
+
+        Even `as_account`, the credential goes only to the endpoint's own scheme, host and port. It is never for
+        a URL in a model's output, which could name any route of the API.
+        """
+        home = downloads.Home(httpx.URL(self.endpoint), self.headers if as_account else {})
         try:
-            return await downloads.save(self.ctx, url, name, downloads.Home(httpx.URL(self.endpoint), self.headers))
+            return await downloads.save(
+                self.ctx, url if url.startswith("data:") else str(home.url.join(url)), name, home
+            )
         except downloads.DownloadFailed as failed:
-            if failed.response is not None and (trouble := self._trouble(failed.response)):
+            # A 403 is about this one file, as when its signature has run out.
+            answer = failed.response if as_account and failed.response and failed.response.status_code != 403 else None
+            if answer and (trouble := self._trouble(answer)):
                 raise trouble from None
             raise
 
@@ -139,7 +152,8 @@ class Wire:
             state = "offline"
         else:
             return None
-        return Unavailable(said, retry_after=_retry_after(response), state=state)
+        asked = _retry_after(response) or 0
+        return Unavailable(said, retry_after=asked if asked > 0 else None, state=state)
 
     def _json(self, response: httpx.Response) -> Any:
         try:

@@ -62,7 +62,11 @@ def chosen(error: BaseException, spec: Spec, claim: Claim) -> Outcome | None:
         return failure("retry", "retries_exhausted", str(error), delay=pause(error, spec, claim.count("failures")))
     if isinstance(error, Unavailable):
         # With a provider, its own back-off holds the job. The pause only lets another job be the next probe.
-        delay = 1 if spec.declared.provider else pause(error, spec, claim.count("attempt") - 1)
+        delay = (
+            1
+            if spec.declared.provider and not isinstance(error, NotNow)
+            else pause(error, spec, claim.count("attempt") - 1)
+        )
         return with_health(failure("unavailable", "unavailable", str(error), delay=delay), error)
     return declared(error) if isinstance(error, ToolError) else None
 
@@ -75,12 +79,16 @@ class InDoubt(Exception):
         self.trouble = trouble
 
 
+class NotNow(Unavailable):
+    """The job must wait, for a reason that is its own or ours, and not the provider's."""
+
+
 def with_health(outcome: Outcome, error: BaseException | None) -> Outcome:
     """The outcome, with what the error says of the provider as a whole."""
     error = error.trouble if isinstance(error, InDoubt) else error
-    if not isinstance(error, Unavailable):
+    if not isinstance(error, Unavailable) or isinstance(error, NotNow):
         return outcome
-    asked = milliseconds(min(error.retry_after, limits.DAY)) if isinstance(error.retry_after, int | float) else None
+    asked = milliseconds(min(error.retry_after or 0, limits.DAY)) or None
     return replace(outcome, health=error.state if error.state in get_args(Trouble) else "offline", retry_after=asked)
 
 

@@ -168,8 +168,7 @@ class _Step:
 
     async def _follow(self, answer: object, code_if_failed: str) -> Outcome:
         if isinstance(answer, Ready):
-            expires_in = None if answer.expires_in is None else milliseconds(answer.expires_in)
-            return Outcome("ready", value=await self._pack({"output": answer.output}), expires_in=expires_in)
+            return Outcome("ready", value=await self._pack({"output": answer.output}), expires=bool(answer.expires))
         if isinstance(answer, Failed):
             if answer.output is None:
                 return failure("failed", code_if_failed, str(answer.message), effects="possible")

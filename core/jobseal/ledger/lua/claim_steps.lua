@@ -7,17 +7,14 @@ local steps = A.alone and K.suspects or K.steps
 local lanes = redis.call('SMEMBERS', K.serves(A.worker))
 local claims = answer_without_claiming(A.worker, A.token)
 
-local function take_due(lane, count)
-  local provider = provider_of(lane)
-  local due = redis.call('ZRANGE', steps(lane), '-inf', now, 'BYSCORE', 'LIMIT', 0, count, 'WITHSCORES')
-  for i = 1, #due, 2 do
-    -- Output that expires is fetched whatever the state of the provider's API.
-    local urgent = tonumber(due[i + 1]) < URGENT
-    if not urgent and held(provider, false) then return end
-    redis.call('ZREM', steps(lane), due[i])
-    local job = load(due[i])
+-- `provider` is nil for steps that its state and rate do not hold.
+local function take_due(key, provider)
+  for _, id in ipairs(redis.call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', 0, A.limit - #claims)) do
+    if held(provider, false) then return end
+    redis.call('ZREM', key, id)
+    local job = load(id)
     if job and job.state == 'generating' and not job.token then
-      if not urgent then let_through(provider, job) end
+      let_through(provider, job, false)
       put(job, grant(job, A.worker, A.token, {}))
       claims[#claims + 1] = as_claim(job)
     end
@@ -39,8 +36,9 @@ end
 
 if not claims then
   claims = {}
+  for _, lane in ipairs(A.alone and {} or lanes) do take_due(K.fetches(lane)) end
   -- New generations go first on every fourth turn, so that a flood of polls cannot keep them from starting.
-  if not A.alone and tonumber(string.match(A.token, '%d+$')) % 4 == 0 then take_new(A.limit) end
+  if not A.alone and tonumber(string.match(A.token, '%d+$')) % 4 == 0 then take_new(A.limit - #claims) end
   -- The lane that has waited longest goes first, so that a crowded one starves no other.
   local due = {}
   for _, lane in ipairs(lanes) do
@@ -48,19 +46,17 @@ if not claims then
     if time and time <= now then due[#due + 1] = {lane = lane, time = time} end
   end
   table.sort(due, function(a, b) return a.time < b.time end)
-  for _, entry in ipairs(due) do
-    if #claims < A.limit then take_due(entry.lane, A.limit - #claims) end
-  end
+  for _, entry in ipairs(due) do take_due(steps(entry.lane), provider_of(entry.lane)) end
   if not A.alone then take_new(A.limit - #claims) end
 end
 
 local soonest = not A.alone and best_lane(A.worker) and now or math.huge
 for _, lane in ipairs(lanes) do
   local time = first_score(steps(lane))
-  if time and time >= URGENT then
+  if time then
     local why, free_at = held(provider_of(lane), false)
     if why then time = math.max(time, math.min(free_at or math.huge, now + 1000)) end
   end
-  soonest = math.min(soonest, time or math.huge)
+  soonest = math.min(soonest, time or math.huge, not A.alone and first_score(K.fetches(lane)) or math.huge)
 end
 return {claims, soonest == math.huge and -1 or math.max(0, soonest - now)}

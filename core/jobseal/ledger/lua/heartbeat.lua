@@ -22,8 +22,9 @@ for _, slot in ipairs(cjson.decode(A.gone)) do redis.call('HDEL', K.turns(A.work
 wake_for_ready(A.worker, offer.kind, offer.slots)
 if offer.kind == 'generation' then
   for _, lane in ipairs(offer.lanes) do
-    local soonest = math.min(first_score(K.steps(lane)) or math.huge, first_score(K.suspects(lane)) or math.huge)
-    if soonest <= now + 2000 then wake(lane, offer.kind, 1) end
+    for _, steps in ipairs({K.fetches, K.steps, K.suspects}) do
+      if (first_score(steps(lane)) or math.huge) <= now + 2000 then wake(lane, offer.kind, 1) end
+    end
   end
 end
 

@@ -1,7 +1,8 @@
 -- Settle a job in needs_review as a person or program decided. `nonce` tells a repeat from a second decision.
 -- `value` is the result or the reference; `files` is a JSON object of the artifacts in the result.
+-- With `resume`, an `attach` fetches the output that is stored, which the provider may no longer give.
 -- Out: {'ok', view} or a refusal. Events: resolved, then the new state.
---- in: id nonce attempt:number outcome value handle files actor
+--- in: id nonce attempt:number outcome value handle resume files actor
 --- use: ready step stop files
 
 local job = load(A.id)
@@ -28,6 +29,12 @@ if A.outcome == 'succeeded' then
   succeed(job, fields, A.value)
 elseif A.outcome == 'failed' then
   move(job, 'failed', fields, {code = job.code})
+elseif A.outcome == 'attach' and A.resume and job.phase == 'accepting' then
+  redis.call('HDEL', K.data(job.id), 'error')
+  fields.code, fields.cause, fields.crashes = false, false, false
+  fields.attempt, fields.deadline = number(job.attempt) + 1, now + number(job.timeout)
+  move(job, 'generating', fields)
+  enter_phase(job, 'accepting', {}, 0)
 else
   redis.call('HDEL', K.data(job.id), 'error', 'ref', 'output')
   for _, name in ipairs({'code', 'cause', 'crashes', 'tries', 'intent', 'phase', 'stopping', 'lost'}) do

@@ -12,13 +12,17 @@ local function load_provider(name)
   return provider
 end
 
+local function unwell(provider, starting)
+  return provider.state and (starting or not provider.starts_only)
+end
+
 -- Nil if a job may call the provider now. Otherwise why not, and until when if that is known.
--- A pause and the cap hold only what is `starting`: work that is paid for is still followed.
+-- A pause, the cap and a refusal of new work hold only what is `starting`: work that is paid for is still followed.
 local function held(provider, starting)
   if not provider then return nil end
   if starting and provider.paused then return 'paused' end
-  if provider.state == 'auth_required' then return 'provider_unhealthy' end
-  if provider.state then
+  if unwell(provider, starting) then
+    if provider.state == 'auth_required' then return 'provider_unhealthy' end
     local time = math.max(number(provider.retry_at), number(provider.probe_until))
     if time > now then return 'provider_unhealthy', time end
   end
@@ -38,17 +42,19 @@ local function pace(provider)
 end
 
 -- A job has been claimed. If the provider is unwell, this is the one probe that gets through.
-local function let_through(provider, job)
+local function let_through(provider, job, starting)
   if not provider then return end
   pace(provider)
-  if provider.state then
-    provider.probe, provider.probe_until = job.id, now + PROBE
-    redis.call('HSET', K.provider(provider.name), 'probe', job.id, 'probe_until', provider.probe_until)
+  if unwell(provider, starting) then
+    -- The job remembers which outage it probes, since a long one may answer after the next probe has gone.
+    job.probe, provider.probe_until = provider.since, now + PROBE
+    redis.call('HSET', K.job(job.id), 'probe', job.probe)
+    redis.call('HSET', K.provider(provider.name), 'probe_until', provider.probe_until)
   end
 end
 
 local function recover(name)
-  redis.call('HDEL', K.provider(name), 'state', 'since', 'message', 'failures', 'retry_at', 'probe', 'probe_until')
+  redis.call('HDEL', K.provider(name), 'state', 'since', 'message', 'failures', 'retry_at', 'probe_until', 'starts_only')
 end
 
 -- Have the scheduler look at the provider's lanes again, by `time`.
@@ -63,10 +69,21 @@ local ANSWERED = {succeeded = true, failed = true, submitted = true, pending = t
 local function report_health(job, why)
   local provider = load_provider(job.provider)
   if not provider then return end
-  local key, probing = K.provider(provider.name), provider.probe == job.id
-  if probing then redis.call('HDEL', key, 'probe', 'probe_until') end
-  if provider.state == 'auth_required' then return end
-  if why.health then
+  local key, probing = K.provider(provider.name), job.probe and job.probe == provider.since
+  job.probe = nil
+  redis.call('HDEL', K.job(job.id), 'probe')
+  if probing then redis.call('HDEL', key, 'probe_until') end
+  if why.health == 'auth_required' then redis.call('HSET', K.job(job.id), 'refused', 1) end
+  -- A submit that was turned away says nothing of polls. If they are turned away too, that holds them as well.
+  local starts_only = why.kind == 'unavailable' and (why.health == 'auth_required' or why.health == 'rate_limited')
+  if provider.state == 'auth_required' then
+    if why.health == 'auth_required' and not starts_only then redis.call('HDEL', key, 'starts_only') end
+  elseif why.health then
+    if not starts_only then
+      redis.call('HDEL', key, 'starts_only')
+    elseif probing or not provider.state then
+      redis.call('HSET', key, 'starts_only', 1)
+    end
     local failures, retry_at = number(provider.failures), number(provider.retry_at)
     if probing or not provider.state then
       failures = failures + 1

@@ -53,7 +53,7 @@ local function take_ready(worker)
     note_head(lane)
     local job = id and load(id)
     if job and job.state == 'queued' then
-      let_through(provider, job)
+      let_through(provider, job, true)
       return job
     end
   end

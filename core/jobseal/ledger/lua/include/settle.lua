@@ -46,10 +46,8 @@ local function settle_step(job, fields, why)
   elseif kind == 'ready' then
     redis.call('HSET', K.data(job.id), 'output', why.value)
     -- With a code, the output is partial: it is fetched and kept, and then the job ends for that reason.
-    fields.effects, fields.stopping = 'applied', why.code or false
-    enter_phase(job, 'accepting', fields, 0)
-    if why.expires_in then redis.call('ZADD', steps_of(job), (now + why.expires_in) / URGENT, job.id) end
-    return
+    fields.effects, fields.stopping, fields.expires = 'applied', why.code or false, why.expires or false
+    return enter_phase(job, 'accepting', fields, 0)
   elseif kind == 'abandon' then
     fields.stopping, fields.deadline = why.code, now + CANCEL_SECONDS * 1000
     return enter_phase(job, 'cancelling', fields, 0)

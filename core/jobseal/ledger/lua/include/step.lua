@@ -1,11 +1,9 @@
 -- When a generation's next step is due.
 --- use: job wake
 
--- A fetch of output that expires is scored by its expiry, scaled down to come before every time of day.
-local URGENT = 1e9
-
 local function steps_of(job)
-  return job.suspect and K.suspects(lane_of(job)) or K.steps(lane_of(job))
+  local expiring = job.phase == 'accepting' and job.expires
+  return (job.suspect and K.suspects or expiring and K.fetches or K.steps)(lane_of(job))
 end
 
 local function step_after(job, delay)
