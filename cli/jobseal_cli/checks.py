@@ -38,7 +38,7 @@ def examine(app: str | None) -> Iterator[Finding]:
 
 
 def _tools(deployment: Deployment) -> Iterator[Finding]:
-    yield Finding("app", "ok", f"`{deployment.name}` has {len(deployment.catalog.specs())} tools.")
+    yield Finding("app", "ok", f"`{deployment.name}` has {len(deployment.catalog.info().tools)} tools.")
     for error in deployment.catalog.load_errors():
         yield Finding("app", "problem", f"Failed to load {error.tool or error.source}: {error.cause}")
 

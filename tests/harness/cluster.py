@@ -21,7 +21,9 @@ JOBSEAL = [sys.executable, "-m", "jobseal_cli"]
 
 
 def clean_environment():
-    return {name: value for name, value in os.environ.items() if not name.startswith(("JOBSEAL_", "FLOWER_"))}
+    # The tests start hundreds of processes, which should not each compile the source again.
+    unwanted = ("JOBSEAL_", "FLOWER_", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
 
 
 class Cluster:

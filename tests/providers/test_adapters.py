@@ -2,6 +2,9 @@
 
 import base64
 import json
+import select
+import socket
+import threading
 
 import pytest
 
@@ -78,6 +81,26 @@ def test_a_refused_connection_is_surely_not_sent(simulate):
     simulate("replicate")
     error = execute("replicate", f"http://127.0.0.1:{free_port()}").job.error
     assert (error.code, error.effects) == ("unavailable", "none")
+
+
+def test_a_connection_that_timed_out_is_closed_before_another_is_opened(simulate):
+    simulate("replicate")
+    seen = []
+
+    def listen():
+        for _ in range(2):  # the submit, then `find`
+            with server.accept()[0] as connection:
+                while select.select([connection, server], [], [], 10)[0][0] is connection and connection.recv(65536):
+                    pass
+                connection.settimeout(0)
+                seen.append(connection.recv(1))  # raises if the next one came while this was still open
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        (listener := threading.Thread(target=listen, daemon=True)).start()
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        assert "Timeout" in execute("replicate", url, account={"call_timeout": 0.2}).job.error.message
+        listener.join(10)
+    assert seen == [b"", b""]
 
 
 def test_find_takes_no_other_jobs_work_for_its_own(simulate):

@@ -25,9 +25,7 @@ router = gate.router("Submitting")
 @router.get("/tools")
 async def list_tools(caller: Authenticated) -> CatalogInfo:
     """The tools with their JSON Schemas, and why any failed to load."""
-    catalog = caller.deployment.catalog
-    tools = [spec.info for spec in catalog.specs() if not spec.name.startswith(REPAIR)]
-    return CatalogInfo(tools=tools, load_errors=catalog.load_errors())
+    return caller.deployment.catalog.info()
 
 
 @router.get("/tools/{name}")

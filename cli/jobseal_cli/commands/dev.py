@@ -29,15 +29,15 @@ def dev(
     plan = stack.Plan(loaded, name, folder, redis_program.ensure(install=install_redis), port, concurrency)
     try:
         with stack.running(plan) as running:
-            specs, values = loaded._catalog.specs(), running.values
+            tools, values = loaded._catalog.info().tools, running.values
             output.out.print(output.text(f"jobseal is ready with the app `{loaded.name}`.\n", "bold"))
             rows = [
                 ("API", values["url"]),
                 ("Flower", values["flower"]),
                 ("Data", f"{local.FOLDER}/ (the admin key is in dev.json)"),
             ]
-            output.table([*rows, ("Tools", ", ".join(spec.name for spec in specs) or "none yet")])
-            example = usage(specs[0].info) if specs else "jobseal tools"
+            output.table([*rows, ("Tools", ", ".join(tool.name for tool in tools) or "none yet")])
+            example = usage(tools[0]) if tools else "jobseal tools"
             output.out.print(f"\nIn another terminal, in this folder:\n\n  {example}\n\nCtrl-C stops everything.")
             if os.environ.get("JOBSEAL_REDIS_URL"):
                 output.say("JOBSEAL_REDIS_URL is set. Unset it for Python code here to use this deployment.", "yellow")

@@ -18,8 +18,9 @@ from typing import TYPE_CHECKING, Any
 
 from jobseal import limits, scrub
 from jobseal.errors import JobsealError
-from jobseal.jobs.records import LoadError
+from jobseal.jobs.records import CatalogInfo, LoadError
 from jobseal.tools import spec as specs
+from jobseal.tools.provider import REPAIR
 from jobseal.tools.signature import DefinitionError
 from jobseal.tools.spec import Spec
 
@@ -87,6 +88,11 @@ class Catalog:
     def specs(self) -> list[Spec]:
         self.load()
         return [r.spec for r in self._registrations if r.spec and r.cause is None]
+
+    def info(self) -> CatalogInfo:
+        """What callers are shown, which leaves out the tools that run providers' repair hooks."""
+        tools = [spec.info for spec in self.specs() if not spec.name.startswith(REPAIR)]
+        return CatalogInfo(tools=tools, load_errors=self.load_errors())
 
     def load_errors(self) -> list[LoadError]:
         self.load()
