@@ -131,6 +131,12 @@ def test_a_retired_slots_result_waits_out_an_outage_during_a_drain(cluster):
     assert (job.result(30), worker.wait()) == (1, 0)
 
 
+def test_an_unforeseen_error_in_celerys_loop_does_not_end_the_worker(cluster):
+    worker = cluster.worker(JOBSEAL_APP="tests.apps.fragile:app")
+    assert cluster.tools.quick.submit("k").result(30)
+    assert worker.alive and "a fault in Celery" in worker.output
+
+
 def test_a_worker_whose_tool_will_not_stop_still_exits(cluster):
     worker = cluster.worker("--drain-timeout", 0)
     job = cluster.tools.stubborn.submit("k", "swallows")

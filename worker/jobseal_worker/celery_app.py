@@ -104,6 +104,12 @@ class WakeUp(Request):
 
 
 class Consumer(consumer.Consumer):
+    def start(self) -> None:
+        """Whatever goes wrong in Celery's loop, connect afresh. It only carries wake-ups, so that costs nothing,
+        whereas Celery would end the worker."""
+        self.channel_errors = (Exception,)
+        super().start()
+
     def ensure_connected(self, conn: Any) -> Any:
         """Try twice a second, for ever. Celery's own pauses grow to half a minute."""
         self.first_connection_attempt = False

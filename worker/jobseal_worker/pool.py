@@ -6,7 +6,7 @@ from typing import Any
 
 from celery.concurrency import asynpool, prefork
 
-_AsynPool: Any = asynpool.AsynPool  # its stubs leave out the private method that is overridden here
+_AsynPool: Any = asynpool.AsynPool  # its stubs leave out the private methods that are overridden here
 _started: dict[int, Any] = {}  # billiard's handle of each process, kept after the pool has forgotten it
 
 
@@ -15,6 +15,11 @@ class _Pool(_AsynPool):  # type: ignore[misc]
         process = super()._create_worker_process(i)
         _started[process.pid] = process._popen
         return process
+
+    def _track_child_process(self, proc: Any, hub: Any) -> None:
+        # A slot that has died but is not reaped yet has no sentinel left, and Celery raises on that at a reconnect.
+        if getattr(proc, "_sentinel_poll", 0) is not None:
+            super()._track_child_process(proc, hub)
 
     def register_with_event_loop(self, hub: Any) -> None:
         super().register_with_event_loop(hub)
