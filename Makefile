@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint integration chaos bench redis
+.PHONY: demo test lint integration chaos bench redis ffmpeg
 
 # Your own images: make demo IMAGES="a.jpg b.png"
 demo: .venv/.runtime
@@ -23,8 +23,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs git, a package index, and micromamba, mamba or conda for the S3 server.
-integration: .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweedfs/bin/weed redis
+# Needs git, a package index, apt for programs that are missing, and micromamba, mamba or conda for the S3 server.
+integration: ffmpeg .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweedfs/bin/weed redis
 	$(BIN)/pytest -m integration
 
 chaos: .venv/.dev redis
@@ -36,6 +36,10 @@ bench: .venv/.runtime redis
 
 redis: .venv/.runtime
 	@$(BIN)/python -m jobseal_cli.local.redis_program >/dev/null
+
+APT = { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); $$sudo apt-get update -qq && $$sudo apt-get install -y -qq $(1) >/dev/null; }
+ffmpeg:
+	@command -v $@ >/dev/null || $(call APT,$@)
 
 # BentoML has an environment of its own, since it pins libraries that jobseal uses too.
 .venv/bentoml/bin/bentoml: | $(BIN)/pip

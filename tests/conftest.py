@@ -1,4 +1,5 @@
 import os
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,12 @@ for name in [name for name in os.environ if name.startswith("JOBSEAL_")]:
 def _in_own_folder(tmp_path, monkeypatch):
     """Away from any `.jobseal/` that a developer's own `jobseal dev` left in the checkout."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def key():
+    """A name of the test's own, for its effects, gates and tenant."""
+    return uuid.uuid4().hex
 
 
 @pytest.fixture

@@ -2,14 +2,18 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool
 
 from jobseal import limits
-from jobseal.jobs.records import JobFilter, Resolution
+from jobseal.history.records import Query
+from jobseal.jobs.records import JobFilter, Preflight, Resolution, Ruling, Word
 
 Tenant = Annotated[str, Field(pattern=limits.NAME_PATTERN, description="Only an admin's key may name another.")]
 ToolName = Annotated[str, Field(min_length=1, max_length=130, description="`name` or `name@version`.")]
 Cursor = Annotated[str, Field(max_length=100, description="Opaque: a `next_cursor` from an earlier answer.")]
+
+
+Intent = Annotated[str, Field(max_length=limits.INTENT_CHARS, description="Why. An approver sees it.")]
 
 
 class _Body(BaseModel):
@@ -20,6 +24,7 @@ class Preparation(_Body):
     tool: ToolName
     input: dict[str, Any] = {}
     tenant: Tenant | None = None
+    intent: Intent | None = None
 
 
 class Submission(_Body):
@@ -32,7 +37,9 @@ class Submission(_Body):
     delay: float | None = Field(default=None, ge=0, le=limits.DELAY_SECONDS, strict=True, description="Seconds.")
     priority: int | None = Field(default=None, ge=-limits.PRIORITY, le=limits.PRIORITY, description="Higher first.")
     tenant: Tenant | None = None
-    dry_run: StrictBool = Field(default=False, description="Run the tool's dry run in its place.")
+    dry_run: StrictBool = Field(default=False, description="Show the decision, and run only the tool's stand-in.")
+    intent: Intent | None = None
+    start_by: AwareDatetime | None = Field(default=None, description="If it has not started by then, it fails.")
 
 
 class Confirmation(_Body):
@@ -63,8 +70,20 @@ class BulkResolution(JobFilter):
     result: Any = None
 
 
-class Preflight(BaseModel):
-    decision: str = "allowed"
+class BulkRelease(JobFilter):
+    cursor: Cursor | None = None
+
+
+class BulkRuling(_Body):
+    approve: StrictBool
+    jobs: dict[Word, Ruling] = Field(max_length=100, description="By id.")
+
+
+class HistoryPaging(Query):
+    limit: int = Field(default=50, ge=1, le=limits.HISTORY_ITEMS)
+
+
+class Prospect(Preflight):
     needs_confirmation: bool
 
 
@@ -73,4 +92,4 @@ class Prepared(BaseModel):
     id: str = Field(description="The id that its job will have.")
     fingerprint: str
     input: dict[str, Any]
-    preflight: Preflight
+    preflight: Prospect

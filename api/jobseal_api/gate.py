@@ -1,10 +1,12 @@
 """What every request to `/v1` passes first: its key is checked, and only then is its body read."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.types import Message, Receive
 
@@ -12,11 +14,20 @@ from jobseal import access, canonical, limits
 from jobseal.access import Key, Role
 from jobseal.deployment import Deployment
 from jobseal.errors import JobsealError
-from jobseal.jobs.records import JobFilter
+from jobseal.guards.actor import Actor
+from jobseal.history.records import Query
+from jobseal.jobs.records import JobFilter, ToolInfo
+from jobseal.ledger import journal
 from jobseal.ledger.scripts import Flow
+from jobseal.snapshots.order import Options
+from jobseal.tools.provider import REPAIR
+from jobseal.tools.spec import Spec
 from jobseal_api import problems
 
 T = TypeVar("T")
+Filter = TypeVar("Filter", JobFilter, Query)
+
+_SUBMITS = {"submit_job", "retry_job"}
 
 
 @dataclass(frozen=True)
@@ -25,16 +36,20 @@ class Caller:
     deployment: Deployment
 
     @property
+    def actor(self) -> Actor:
+        return self.key.actor
+
+    @property
     def scope(self) -> str | None:
         """The tenant whose jobs it may see, or None for all."""
-        return None if self.key.role == "admin" else self.key.tenant
+        return self.actor.scope
 
     def tenant(self, named: str | None) -> str:
         if named not in (None, self.key.tenant) and self.key.role != "admin":
             raise JobsealError("forbidden", "Only an admin's key may name another tenant.")
         return named or self.key.tenant
 
-    def narrow(self, where: JobFilter) -> JobFilter:
+    def narrow(self, where: Filter) -> Filter:
         """The filter, held to the tenant whose jobs the caller may see."""
         return where.model_copy(update={"tenant": self.tenant(where.tenant) if self.scope else where.tenant})
 
@@ -42,8 +57,36 @@ class Caller:
         if self.key.role not in (role, "admin"):
             raise JobsealError("forbidden", f"A key with the role `{self.key.role}` may not {to}; `{role}` may.")
 
+    def may_call(self, tool: ToolInfo) -> bool:
+        return self.actor.may_use(tool.name) or self.actor.may_use((tool.alias_of or "").partition("@")[0])
+
+    def spec(self, tool: str) -> Spec:
+        """A tool that the key may use. One that is limited to some tools learns nothing of the others."""
+        try:
+            spec = self.deployment.catalog.get(tool)
+        except JobsealError:
+            self.actor.must_have(tool.partition("@")[0][:130])
+            raise
+        self.actor.must_have(spec.alias.base.name if spec.alias else spec.name, spec.name)
+        if spec.name.startswith(REPAIR):
+            self.must_be("admin", "repair providers")
+        return spec
+
+    def options(self, tenant: str | None) -> Options:
+        return Options(tenant=self.tenant(tenant), principal=self.key.principal, mode=self.key.mode)
+
+    async def acted(self, type: str, /, **data: Any) -> None:
+        await self.run(journal.acted(type, self.key.principal, **data))
+
     async def run(self, flow: Flow[T]) -> T:
         return await self.deployment.ledger.arun(flow)
+
+
+async def authenticate(request: Request) -> Caller:
+    deployment: Deployment = request.app.state.deployment
+    scheme, _, text = request.headers.get("authorization", "").partition(" ")
+    text = text.strip() if scheme.lower() == "bearer" else ""
+    return Caller(await deployment.ledger.arun(access.authenticate(deployment.sealer, text)), deployment)
 
 
 async def _caller(request: Request) -> Caller:
@@ -86,17 +129,30 @@ class _GatedRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def gated(request: Request) -> Response:
-            deployment: Deployment = request.app.state.deployment
-            scheme, _, text = request.headers.get("authorization", "").partition(" ")
-            text = text.strip() if scheme.lower() == "bearer" else ""
-            key = await deployment.ledger.arun(access.authenticate(deployment.sealer, text))
-            request.scope["jobseal.caller"] = Caller(key, deployment)
-            if self.body_field:
-                # A snapshot is the input in base64, with its quotes escaped.
-                request = await _JsonRequest.read(request, 3 * deployment.settings.max_input + 64 * limits.KB)
-            return await handle(request)
+            caller = request.scope["jobseal.caller"] = await authenticate(request)
+            try:
+                if self.body_field:
+                    # A snapshot is the input in base64, with its quotes escaped.
+                    limit = 3 * caller.deployment.settings.max_input + 64 * limits.KB
+                    request = await _JsonRequest.read(request, limit)
+                return await handle(request)
+            except JobsealError as error:
+                await self._journal(caller, request, error)
+                raise
+            except RequestValidationError as invalid:
+                await self._journal(caller, request, problems.bad_request(invalid))
+                raise
 
         return gated
+
+    async def _journal(self, caller: Caller, request: Request, error: JobsealError) -> None:
+        """Whatever a key was not allowed to do, and every submit that made no job."""
+        if error.status == 403 or error.code == "approval_mismatch" or (self.name in _SUBMITS and error.status < 500):
+            body = getattr(request, "value", None)
+            about = {"tool": body.get("tool") if isinstance(body, dict) else None}
+            about["request"] = f"{request.method} {request.scope['path']}"
+            with suppress(JobsealError):  # the refusal itself is what the caller needs to hear
+                await caller.run(journal.refused(error, caller.key.principal, caller.key.tenant, **about))
 
 
 class _JsonRequest(Request):

@@ -51,6 +51,11 @@ def respond(error: JobsealError, headers: dict[str, str] | None = None) -> Respo
     return Response(problem.model_dump_json(), error.status, extra | (headers or {}), MEDIA_TYPE)
 
 
+def bad_request(error: RequestValidationError) -> JobsealError:
+    wrong = ((".".join(map(str, e["loc"][1:])) or e["loc"][0], e["msg"]) for e in error.errors())
+    return field_errors("invalid_request", "Bad request", wrong)
+
+
 def install(api: FastAPI) -> None:
     @api.exception_handler(JobsealError)
     async def refused(request: Request, error: JobsealError) -> Response:
@@ -58,8 +63,7 @@ def install(api: FastAPI) -> None:
 
     @api.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        wrong = ((".".join(map(str, e["loc"][1:])) or e["loc"][0], e["msg"]) for e in error.errors())
-        return respond(field_errors("invalid_request", "Bad request", wrong))
+        return respond(bad_request(error))
 
     @api.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:

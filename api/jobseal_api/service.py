@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from jobseal.app import App
 from jobseal_api import problems
-from jobseal_api.routes import files, health, providers, reading, steering, submitting
+from jobseal_api.routes import approving, files, health, history, providers, reading, steering, submitting
 
 
 class _Api(FastAPI):
@@ -34,7 +34,7 @@ def build(app: App) -> FastAPI:
     api.state.deployment = app._deployment
     problems.install(api)
     api.state.app = app
-    for routes in (submitting, reading, steering, providers, files, health):
+    for routes in (submitting, reading, steering, approving, history, providers, files, health):
         api.include_router(routes.router)
     for signed in (files, providers):
         api.include_router(signed.signed_router)

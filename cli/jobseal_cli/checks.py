@@ -81,7 +81,7 @@ def _redis(deployment: Deployment) -> Iterator[Finding]:
 def _fleet(deployment: Deployment, overview: fleet.Overview) -> Iterator[Finding]:
     served = {lane for member in overview.members for lane in member.offer.lanes}
     for kind, service in (("tool", "worker"), ("generation", "poller")):
-        specs = [spec for spec in deployment.catalog.specs() if spec.declared.kind == kind]
+        specs = [spec for spec in deployment.catalog.runnable() if spec.declared.kind == kind]
         running = sum(member.offer.kind == kind for member in overview.members)
         if unserved := [spec.label for spec in specs if spec.lane not in served]:
             which = f"None has this code for {', '.join(unserved[:10])}." if running else "None is running."

@@ -4,10 +4,12 @@ import importlib
 import os
 import sys
 import traceback
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from jobseal import local
 from jobseal.app import App
+from jobseal.deployment import Deployment
 from jobseal.errors import JobsealError
 
 _USUAL_MODULES = ("jobs", "tools", "tasks", "app", "main")
@@ -26,6 +28,14 @@ def locate(named: str | None) -> str:
         "No app is named, and JOBSEAL_APP is not set.",
         "Name it as MODULE:ATTRIBUTE, such as `--app jobs:app`. To see one first, run `jobseal demo`.",
     )
+
+
+def quietly(named: str | None) -> Deployment:
+    """For commands whose output is data: whatever the app prints on import is no part of that."""
+    with redirect_stdout(sys.stderr):
+        loaded = load(named)
+        loaded._catalog.load()
+    return loaded._deployment
 
 
 def load(named: str | None) -> App:

@@ -10,7 +10,7 @@ import typer
 
 from jobseal.errors import JobsealError
 from jobseal_cli import exits, output
-from jobseal_cli.commands import dev, doctor, jobs, keys, mending, providers, services, tools
+from jobseal_cli.commands import approving, dev, doctor, history, jobs, keys, mending, providers, services, tools
 
 cli = typer.Typer(
     name="jobseal",
@@ -25,6 +25,7 @@ cli = typer.Typer(
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Start here": [dev.demo, dev.dev, doctor.doctor],
     "Jobs": [tools.tools, jobs.submit, jobs.status, jobs.watch, jobs.list_, jobs.events, jobs.download, jobs.cancel],
+    "Oversight": [approving.approvals, approving.approve, approving.deny, approving.release],
     "When jobs fail": [mending.failures, mending.retry, mending.resolve],
     "Services": [services.api, services.worker, services.poller, services.scheduler],
 }
@@ -36,7 +37,8 @@ cli.command(rich_help_panel="Services", context_settings={"allow_extra_args": Tr
     services.flower
 )
 cli.add_typer(providers.cli, rich_help_panel="When jobs fail")
-cli.add_typer(keys.cli, rich_help_panel="Services")
+cli.add_typer(history.cli, rich_help_panel="Oversight")
+cli.add_typer(keys.cli, rich_help_panel="Oversight")
 
 
 def _show_version(asked: bool) -> None:

@@ -3,9 +3,14 @@
 Text from jobs is always shown as text: it is never read as markup, and never reaches the terminal's controls.
 """
 
+import json
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -19,8 +24,16 @@ for _console in (out, err):
     if not _console.is_terminal:
         _console.width = 1000  # in a pipe or a log, a wrapped line is a broken line
 
-_STYLES = {"succeeded": "green", "failed": "red", "needs_review": "yellow", "cancelled": "magenta"}
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLES = {
+    "succeeded": "green",
+    "failed": "red",
+    "needs_review": "yellow",
+    "awaiting_approval": "yellow",
+    "refused": "red",
+    "denied": "red",
+    "cancelled": "magenta",
+}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Cell = str | Text
 
@@ -29,8 +42,34 @@ def text(value: object, style: str = "") -> Text:
     return Text(_CONTROLS.sub(lambda control: ascii(control[0])[1:-1], str(value)), style)
 
 
+def line(value: object, style: str = "") -> Text:
+    """`text` that stays on its line."""
+    return text(str(value).replace("\n", "\\n"), style)
+
+
+def facts(data: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in data.items() if value)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """The file appears whole or not at all, so a failure leaves an earlier one as it was."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    except OSError as error:
+        raise JobsealError(
+            "invalid_request", f"`{path}` cannot be written: {error.strerror}.", "Choose another."
+        ) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
 def state(name: str) -> Text:
-    return Text(name, _STYLES.get(name, "cyan"))
+    return text(name, _STYLES.get(name, "cyan"))
 
 
 def table(rows: Iterable[Iterable[Cell]], *headers: str, console: Console = out, whole: int = 1) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import ByteSize
+from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
@@ -19,6 +20,7 @@ _WAITING = {
     "no_worker": "no worker or poller is running for its queue",
     "no_compatible_worker": "no running worker has this version of the tool; restart them if it is new",
     "slots_busy": "waiting for a free slot",
+    "held": "held until someone runs `jobseal release`",
     "paused": "its provider is paused",
     "concurrency_limit": "its provider has as many jobs as it may",
     "rate_limit": "its provider's rate is used up",
@@ -31,6 +33,26 @@ def job(info: JobInfo, *, as_json: bool) -> None:
         print(info.model_dump_json(indent=2))
     else:
         output.table(_rows(info))
+
+
+def request(info: JobInfo, console: Console = output.out) -> None:
+    """What an approver decides on. Nothing of the input is cut or abridged."""
+    rows: list[tuple[str, Cell | None]] = [
+        ("job", info.id),
+        ("tool", f"{_called(info)}, effect {info.effect}"),
+        ("from", f"{info.submitted_by} in tenant {info.tenant}, {output.ago(info.created_at)}"),
+        ("intent", info.intent and output.line(info.intent)),
+        ("why asked", info.preflight.reason if info.preflight else None),
+        ("acts on", info.identity and output.line(info.identity)),
+    ]
+    if info.input is None:
+        rows.append(("input", output.text("It was changed after the job was admitted. Deny it.", "bold red")))
+    for number, (name, value) in enumerate((info.input or {}).items()):
+        rows.append(("" if number else "input", output.line(f"{name} = {json.dumps(value, ensure_ascii=False)}")))
+    rows.append(("fingerprint", info.fingerprint))
+    if info.approval:
+        rows.append(("expires", f"{info.approval.expires_at.astimezone():%Y-%m-%d %H:%M %Z}"))
+    output.table([(label, cell) for label, cell in rows if cell], console=console)
 
 
 def jobs(infos: Sequence[JobInfo]) -> None:
@@ -107,6 +129,8 @@ class _Bars:
 def _remark(info: JobInfo, *, percent: bool = True) -> str:
     if info.cancel_requested and not info.settled:
         return "cancel requested"
+    if info.state == "awaiting_approval":
+        return f"`jobseal approve {info.id}`"
     if info.waiting:
         return _WAITING.get(info.waiting, info.waiting)
     if info.state == "generating" and info.error:
@@ -119,11 +143,19 @@ def _remark(info: JobInfo, *, percent: bool = True) -> str:
     return info.error.code if info.error and info.error.code != info.state else ""
 
 
+def _called(info: JobInfo) -> str:
+    return f"{info.tool}@{info.version}" + (f" (as {info.alias})" if info.alias else "")
+
+
 def _rows(info: JobInfo) -> Iterator[tuple[str, Cell]]:
     yield "job", info.id
-    yield "tool", f"{info.tool}@{info.version}" + (" (dry run)" if info.dry_run else "")
+    yield "tool", _called(info) + (" (dry run)" if info.dry_run else "")
     remark = "" if info.settled else _remark(info)
     yield "state", Text.assemble(output.state(info.state), output.text(f" ({remark})" if remark else ""))
+    if info.preflight and (info.dry_run or info.state == "awaiting_approval"):
+        yield "decision", f"{info.preflight.decision}: {info.preflight.reason}"
+    if (approval := info.approval) and approval.decided_by:
+        yield "approval", f"{approval.state} by {approval.decided_by}" + (f": {approval.note}" if approval.note else "")
     if info.due_at:
         yield "due", f"{info.due_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
     if info.started_at and info.finished_at:

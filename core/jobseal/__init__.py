@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jobseal.artifacts.artifact import Artifact
     from jobseal.artifacts.images import Image, Resize
     from jobseal.client import AsyncClient, Client
+    from jobseal.commands.running import CommandResult
     from jobseal.errors import JobCancelled, JobFailed, JobsealError, NeedsReview
     from jobseal.jobs.handle import Job
     from jobseal.jobs.records import Event, JobInfo
@@ -25,6 +26,7 @@ __all__ = [
     "Artifact",
     "AsyncClient",
     "Client",
+    "CommandResult",
     "Context",
     "Event",
     "Failed",
@@ -51,6 +53,7 @@ _HOMES = {
     "artifacts.artifact": ["Artifact"],
     "artifacts.images": ["Image", "Resize"],
     "client": ["AsyncClient", "Client"],
+    "commands.running": ["CommandResult"],
     "errors": ["JobCancelled", "JobFailed", "JobsealError", "NeedsReview"],
     "jobs.handle": ["Job"],
     "jobs.records": ["Event", "JobInfo"],

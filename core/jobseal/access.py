@@ -5,15 +5,18 @@ import json
 import re
 import secrets
 from datetime import UTC, datetime
-from typing import Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field
 
 from jobseal import canonical, limits
-from jobseal.errors import JobsealError, field_errors
+from jobseal.errors import JobsealError
+from jobseal.guards.actor import CODE, Actor
+from jobseal.jobs.records import Mode, checked
+from jobseal.ledger import journal
 from jobseal.ledger.scripts import Flow, call, durable_call
 from jobseal.seal import Sealer
-from jobseal.tools.codec import problems
 
 Role = Literal["viewer", "submitter", "approver", "admin"]
 
@@ -25,23 +28,34 @@ class Key(BaseModel):
     name: str = Field(pattern=limits.NAME_PATTERN)
     role: Role
     tenant: str = Field(pattern=limits.NAME_PATTERN)
+    mode: Mode = "full"
+    tools: list[Annotated[str, Field(pattern=limits.NAME_PATTERN)]] | None = Field(None, max_length=limits.KEY_TOOLS)
     created_at: datetime
+    expires_at: AwareDatetime | None = None
     hash: str
 
     @property
     def principal(self) -> str:
-        return f"key:{self.id}"
+        return f"key:{self.id}:{self.name}"
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
+
+    @cached_property
+    def actor(self) -> Actor:
+        tools = None if self.tools is None else frozenset(self.tools)
+        return Actor(self.principal, None if self.role == "admin" else self.tenant, self.mode, tools)
 
 
-def create(sealer: Sealer, name: str, role: Role, tenant: str) -> Flow[str]:
+def create(sealer: Sealer, name: str, role: Role, tenant: str, **terms: Any) -> Flow[str]:
     """The key itself, which cannot be read again."""
     id = secrets.token_hex(6)
     text = f"jsk_{id}_{secrets.token_hex(24)}"
-    try:
-        key = Key(id=id, name=name, role=role, tenant=tenant, created_at=datetime.now(UTC), hash=canonical.digest(text))
-    except ValidationError as error:
-        raise field_errors("invalid_request", "Bad key", problems(error)) from None
+    facts = {"id": id, "created_at": datetime.now(UTC), "hash": canonical.digest(text)}
+    key = checked(Key, "Bad key", name=name, role=role, tenant=tenant, **facts, **terms)
     yield durable_call("write_key", id=id, record=_sealed(sealer, key))
+    yield from journal.acted("key_created", CODE, **key.model_dump(mode="json", exclude={"hash", "created_at"}))
     return text
 
 
@@ -57,6 +71,8 @@ def authenticate(sealer: Sealer, text: str) -> Flow[Key]:
         (record,) = yield call("read_keys", id=form[1])
         key = _open(sealer, record)
         if key and hmac.compare_digest(key.hash, canonical.digest(text)):
+            if key.expired:
+                raise JobsealError("unauthorized", f"The key expired at {key.expires_at:%Y-%m-%d %H:%M:%S %Z}.")
             return key
     raise JobsealError("unauthorized", "The key is unknown or revoked." if text else "The request has no key.")
 
@@ -74,6 +90,7 @@ def revoke(sealer: Sealer, name_or_id: str) -> Flow[Key]:
         ids = ", ".join(key.id for key in matches)
         raise JobsealError("invalid_request", f"Several keys are named `{name_or_id}`.", f"Give one id: {ids}.")
     yield durable_call("write_key", id=matches[0].id)
+    yield from journal.acted("key_revoked", CODE, id=matches[0].id, name=matches[0].name)
     return matches[0]
 
 

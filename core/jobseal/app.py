@@ -1,24 +1,29 @@
 """The object that users build their tools on."""
 
 import re
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
 from jobseal import limits
 from jobseal.artifacts.artifact import Artifact
 from jobseal.artifacts.images import Image, examine
 from jobseal.artifacts.source import AsyncSource, Source
 from jobseal.artifacts.store import Store
+from jobseal.commands import declaring as commands
+from jobseal.commands.running import CommandResult
 from jobseal.deployment import Deployment
 from jobseal.errors import JobsealError
+from jobseal.jobs import operations
 from jobseal.jobs.direct import Direct
 from jobseal.jobs.handle import Job
-from jobseal.jobs.records import Effect
+from jobseal.jobs.records import Effect, Mode
 from jobseal.running.context import Context
 from jobseal.running.hooks import Hook, generator_function
 from jobseal.settings import Settings
 from jobseal.signals import ToolError
-from jobseal.snapshots.order import Options, Order, Snapshot
+from jobseal.snapshots.order import Options, Snapshot
 from jobseal.tools.catalog import Catalog, Registration
 from jobseal.tools.provider import Provider
 from jobseal.tools.spec import Role
@@ -90,6 +95,9 @@ class App:
         memory: int | str | None = None,
         errors: Sequence[type[ToolError]] = (),
         identity: Callable[..., str | None] | None = None,
+        requires: Mode = "read_only",
+        approval: Literal["always"] | None = None,
+        hold: bool = False,
     ) -> _ToolDecorator:
         """Register a typed function, `def` or `async def`. Its first parameter may be a `Context`.
 
@@ -103,6 +111,9 @@ class App:
         errors:     the `ToolError` classes to publish in the catalog.
         identity:   derives what the call acts on from some of its parameters. If a worker derives
                     something else, the job does not run.
+        requires:   the narrowest permission mode that may call it.
+        approval:   "always" makes every call wait for an approver, whatever the mode.
+        hold:       its jobs are admitted, and start only once a person has released them.
         """
         return self._register(  # type: ignore[return-value]
             kind="tool",
@@ -118,6 +129,9 @@ class App:
             memory=memory,
             errors=errors,
             identity=identity,
+            requires=requires,
+            approval=approval,
+            hold=hold,
         )
 
     def generation(
@@ -134,6 +148,9 @@ class App:
         backoff: float = 1,
         errors: Sequence[type[ToolError]] = (),
         identity: Callable[..., str | None] | None = None,
+        requires: Mode = "read_only",
+        approval: Literal["always"] | None = None,
+        hold: bool = False,
     ) -> _GenerationDecorator:
         """Register a class with the roles `submit`, `poll` and `accept`, and optionally `cancel` and `find`.
 
@@ -155,7 +172,65 @@ class App:
             backoff=backoff,
             errors=errors,
             identity=identity,
+            requires=requires,
+            approval=approval,
+            hold=hold,
         )
+
+    def command(
+        self,
+        executable: str | Path,
+        arguments: Sequence[str | Sequence[str]] = (),
+        *,
+        effect: Effect,
+        workspace: str | Path | None = None,
+        cwd: str = ".",
+        env: Mapping[str, str] | None = None,
+        secrets: Sequence[str] = (),
+        ok: Collection[int] | None = (0,),
+        max_output: int | str = "64KiB",
+        cpu: int | None = None,
+        max_file_size: int | str | None = None,
+        open_files: int | None = None,
+        processes: int | None = None,
+        network: bool = True,
+        **options: Any,
+    ) -> Callable[[Callable[P, Any]], Tool[P, CommandResult]]:
+        """Register a program as a tool. The decorated function gives the slots' types and the description.
+
+        arguments:  templates such as "--width={width}". A tuple is left out whole if a slot in it is None or False.
+                    `{out}` is a fresh folder whose files become the job's artifacts.
+        workspace:  the folder that `cwd` and every `Path` must stay inside. The default is a fresh, empty one.
+        secrets:    credentials to put into its environment, which otherwise has only `env` and a few basics.
+        ok:         the exit codes that count as success. With None, any end does.
+        max_output: how much is kept of each of its two output streams.
+        cpu, max_file_size, open_files, processes, network: bounds. A host that cannot enforce one blocks the job.
+        The rest is as for `tool`.
+        """
+        declared = {
+            "executable": str(executable),
+            "arguments": arguments,
+            "workspace": workspace,
+            "cwd": cwd,
+            "env": env or {},
+            "secrets": secrets,
+            "ok": ok,
+            "max_output": max_output,
+            "bounds": {
+                "cpu": cpu,
+                "max_file_size": max_file_size,
+                "open_files": open_files,
+                "processes": processes,
+                "network": network,
+            },
+        }
+
+        def decorate(stub: Callable[P, Any]) -> Tool[P, CommandResult]:
+            tool: Tool[P, CommandResult] = self.tool(effect=effect, **options)(stub)
+            tool._registration.make = partial(commands.as_tool, declared)
+            return tool
+
+        return decorate
 
     def provider(self, name: str, *, max_in_flight: int | None = None, rate: str | None = None) -> Provider:
         """Declare a provider's limits, for the tools and generations that name it. `rate` is as "600/m"."""
@@ -180,14 +255,14 @@ class App:
     def submit(self, snapshot: str, /) -> Job[Any]: ...
     def submit(self, snapshot: str, /) -> Job[Any]:
         """Admit a prepared call. However often it is submitted, it makes one job."""
-        return self._jobs.submit(Order.open(self._deployment, snapshot))
+        return self._jobs.submit(operations.reopen(self._deployment, snapshot))
 
     @overload
     async def asubmit(self, snapshot: Snapshot[R], /) -> Job[R]: ...
     @overload
     async def asubmit(self, snapshot: str, /) -> Job[Any]: ...
     async def asubmit(self, snapshot: str, /) -> Job[Any]:
-        return await self._jobs.asubmit(Order.open(self._deployment, snapshot))
+        return await self._jobs.asubmit(operations.reopen(self._deployment, snapshot))
 
     def job(self, id: str) -> Job[Any]:
         """The handle of an existing job."""

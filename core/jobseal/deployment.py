@@ -58,6 +58,11 @@ class Deployment:
         scrub.remember(value)
         return value or None
 
+    def check_holds(self) -> None:
+        """A misspelt name in JOBSEAL_HOLD would hold nothing, and nobody would be told."""
+        for name in set(self.settings.hold) - {"*"} - {spec.name for spec in self.catalog.specs()}:
+            raise JobsealError("misconfigured", f"JOBSEAL_HOLD names `{name}`, which is not a tool.", "Correct it.")
+
     def spec_for(self, tool: str, version: str, *, dry_run: bool = False) -> Spec | None:
         try:
             spec = self.catalog.get(f"{tool}@{version}")

@@ -26,6 +26,17 @@ NOTES_PER_JOB = 1000  # events of each type: log, progress and artifact
 EVENTS_PER_JOB = 5000  # beyond this the oldest go
 
 PAGE_ITEMS = 500
+INTENT_CHARS = 2000  # also an approver's note
+KEY_TOOLS = 1000
+
+QUERY_CHARS = 2000
+HISTORY_ITEMS = 100
+EXPORTED_EVENTS = 1_000_000
+RELATIVES = 1000
+JOURNAL_ENTRIES = 100_000
+REFUSALS_A_MINUTE = 120  # that are journalled, for one key
+ARCHIVE_BLOCK = 4096  # the archive's index knows a job's number to within this many
+
 FAILURES_COUNTED = 20_000  # of each state, in one request
 WAIT_SECONDS = 60
 

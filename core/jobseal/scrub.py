@@ -2,14 +2,28 @@
 
 import base64
 import json
+import os
 import re
+from functools import cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 MASK = "[secret]"
 SHORTEST = 6  # masking anything shorter would garble ordinary words
 
-_SIGNED_LINK = re.compile(r"(?<=/files/)[\w-]+\.[0-9a-f]{64}")
+_SENSITIVE = r"token|secret|passw(?:or)?d|credential|signature|api[_-]?key|access[_-]?key"
+# What looks like a credential wherever it came from. The first group stays.
+_SHAPES = [
+    re.compile(shape, re.IGNORECASE)
+    for shape in (
+        r"(/(?:files|watch)/)[\w-]+\.[0-9a-f]{64}",
+        r"(://[^\s/:@]{0,256}:)[^\s/]{1,1024}(?=@)",
+        r"(://)[^\s/:@]{16,1024}(?=@)",
+        rf"([?&;](?:[\w.-]{{0,40}}(?:{_SENSITIVE})|key|sig|auth|code)=)[^\s&#'\"<>]+",
+        r"(\bBearer )(?=\S{0,200}\d)[\w.~+/=-]{12,}",
+        r"(\bjsk_[0-9a-f]{12}_)[0-9a-f]{48}",
+    )
+]
 _spellings: tuple[str, ...] = ()
 
 
@@ -31,8 +45,21 @@ def remember(secret: str) -> None:
 
 
 def text(value: str) -> str:
-    """For messages. A signed link is masked too, as when a provider's error repeats the request."""
-    return _SIGNED_LINK.sub(MASK, _credentials(value))
+    """For messages, in which it does no harm to mask what merely looks like a credential."""
+    value = _credentials(value)
+    for suspect in _from_environment():
+        value = value.replace(suspect, MASK)
+    for shape in _SHAPES:
+        value = shape.sub(rf"\1{MASK}", value)
+    return value
+
+
+@cache
+def _from_environment() -> list[str]:
+    """Libraries read these by themselves, and not through `ctx.secret`."""
+    named = re.compile(rf"(?:{_SENSITIVE}|_key)$", re.IGNORECASE)
+    values = (value for name, value in os.environ.items() if named.search(name) and len(value) >= 12)
+    return sorted(values, key=len, reverse=True)
 
 
 def _credentials(value: str) -> str:

@@ -4,7 +4,7 @@ import hmac
 from collections.abc import Sequence
 from typing import Literal
 
-Purpose = Literal["snapshot", "job", "key", "pin", "file"]
+Purpose = Literal["snapshot", "job", "key", "pin", "file", "decision", "release", "segment"]
 
 
 class Sealer:

@@ -27,6 +27,10 @@ class Settings(BaseSettings):
     retention: float = Field(default=7 * limits.DAY, ge=5, le=limits.DELAY_SECONDS)
     snapshot_ttl: float = Field(default=7 * limits.DAY, gt=0, le=limits.DELAY_SECONDS)
     artifact_ttl: float = Field(default=7 * limits.DAY, ge=1)
+    approval_ttl: float = Field(default=7 * limits.DAY, gt=0, le=limits.DELAY_SECONDS)
+    self_approval: bool = False
+    hold: Annotated[list[str], NoDecode] = []  # the names of tools, or `*`
+    archive: bool = False
     lease: float = Field(default=7, ge=2, le=3600)
     grace: float = Field(default=5, ge=0, le=3600)
 
@@ -40,6 +44,13 @@ class Settings(BaseSettings):
     @classmethod
     def _split(cls, value: object) -> object:
         return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+    @field_validator("hold", mode="before")
+    @classmethod
+    def _all_or_some(cls, value: object) -> object:
+        if str(value).lower() in ("true", "1", "yes", "on"):
+            return ["*"]
+        return [] if str(value).lower() in ("false", "0", "no", "off") else cls._split(value)
 
     @field_validator("artifacts", mode="before")
     @classmethod

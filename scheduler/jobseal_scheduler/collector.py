@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from jobseal import limits
-from jobseal.artifacts.shelves import INCOMING, Shelf, reaching
+from jobseal.artifacts.shelves import EXPORTS, INCOMING, Shelf, reaching
 from jobseal.deployment import Deployment
 from jobseal.ledger import fleet
 
@@ -21,7 +21,7 @@ def run_once(deployment: Deployment, folder: str | None = None) -> bool:
         return False
     shelf, folder, ttl = deployment.shelf, folder or next(_turns), deployment.settings.artifact_ttl
     with reaching():
-        for tenant in (name for name in shelf.names("") if re.fullmatch(limits.NAME_PATTERN, name)):
+        for tenant in (name for name in shelf.names("") if name == EXPORTS or re.fullmatch(limits.NAME_PATTERN, name)):
             for sha256 in (name for name in shelf.names(f"{tenant}/{folder}") if re.fullmatch("[0-9a-f]{64}", name)):
                 key = deployment.store(tenant).key(sha256)
                 # Its age is read again at the last moment, since it may just have been uploaded anew.

@@ -7,4 +7,5 @@ EVERY = 1.0
 
 
 def run_once(deployment: Deployment) -> bool:
-    return deployment.ledger.run(fleet.purge(deployment.settings.retention)) == fleet.BATCH
+    settings = deployment.settings
+    return deployment.ledger.run(fleet.purge(settings.retention, archiving=settings.archive)) == fleet.BATCH

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from jobseal.deployment import Deployment
 from jobseal.errors import JobsealError
-from jobseal_scheduler import collector, due, reaper, retention
+from jobseal_scheduler import archiver, collector, due, reaper, retention
 
 log = logging.getLogger("jobseal")
 
@@ -29,7 +29,7 @@ def run(deployment: Deployment) -> None:
         signal.signal(number, lambda number, frame: signalled.append(number))
     log.info("Ready")
     # The artifact store may be slow or away, which must not hold up the ledger's duties.
-    threading.Thread(target=_serve, args=(deployment, [collector], signalled), daemon=True).start()
+    threading.Thread(target=_serve, args=(deployment, [collector, archiver], signalled), daemon=True).start()
     _serve(deployment, DUTIES, signalled)
 
 

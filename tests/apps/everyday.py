@@ -11,11 +11,12 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from jobseal import App, Artifact, Context, Retry, ToolError, Unavailable
-from tests.apps import provider
+from tests.apps import guarded, provider
 from tests.harness import effects
 
 app = App("tests", modules=["tests.apps.broken"])
 globals().update(provider.register(app))
+globals().update(guarded.register(app))
 
 
 class OverQuota(ToolError):

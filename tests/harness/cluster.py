@@ -92,16 +92,16 @@ class Cluster:
         until(answers, what="the API to start")
         return process
 
-    def key(self, role="admin", tenant="default"):
-        return self.ledger.run(access.create(self.deployment.sealer, f"{role}-{tenant}", role, tenant))
+    def key(self, role="admin", tenant="default", **terms):
+        return self.ledger.run(access.create(self.deployment.sealer, f"{role}-{tenant}", role, tenant, **terms))
 
-    def http(self, role="admin", tenant="default"):
+    def http(self, role="admin", tenant="default", **terms):
         return httpx.Client(
-            base_url=self.url, headers={"Authorization": f"Bearer {self.key(role, tenant)}"}, timeout=30
+            base_url=self.url, headers={"Authorization": f"Bearer {self.key(role, tenant, **terms)}"}, timeout=30
         )
 
-    def client(self, role="admin", tenant="default"):
-        return Client(self.url, self.key(role, tenant))
+    def client(self, role="admin", tenant="default", **terms):
+        return Client(self.url, self.key(role, tenant, **terms))
 
     def command(self, *arguments, input=None, **env):
         """Run the CLI to its end."""

@@ -9,9 +9,10 @@ from jobseal.ledger.keys import TEMPLATES
 
 # docs/jobs.md shows this table, and a test keeps the two the same.
 MOVES = {
-    None: {"queued", "scheduled"},
-    "scheduled": {"queued", "cancelled"},
-    "queued": {"running", "generating", "cancelled"},
+    None: {"awaiting_approval", "queued", "scheduled", "succeeded"},
+    "awaiting_approval": {"queued", "scheduled", "failed", "cancelled"},
+    "scheduled": {"queued", "failed", "cancelled"},
+    "queued": {"running", "generating", "failed", "cancelled"},
     "running": {"queued", "scheduled", "needs_review", "succeeded", "failed", "cancelled"},
     "generating": {"queued", "scheduled", "needs_review", "succeeded", "failed", "cancelled"},
     "needs_review": {"queued", "generating", "succeeded", "failed"},
@@ -48,6 +49,10 @@ def dump(redis, keys):
 
 def lane(job):
     return f"{job['queue']}/{job['tool']}/{job['contract']}"
+
+
+def on_hold(job):
+    return "hold" in job and "release" not in job
 
 
 def moves(events):
@@ -105,7 +110,8 @@ def check(ledger):
 
     # Each job that is not settled is in exactly one place from which it will move on.
     assert set(single("scheduled")) == in_state("scheduled")
-    assert members("ready") == grouped(lane, lambda job: job["state"] == "queued")
+    assert members("ready") == grouped(lane, lambda job: job["state"] == "queued" and not on_hold(job))
+    assert set(single("last_starts")) <= set(jobs) - in_state(*FINAL)
     assert single("heads") == {name: next(iter(ready.values())) for name, ready in ledger["ready"].items()}
     for name in ("steps", "fetches", "suspects"):
         assert members(name) == grouped(lane, lambda job, name=name: awaits_step_in(job) == name)
@@ -128,4 +134,6 @@ def check(ledger):
         assert all(after in MOVES.get(before, ()) for before, after in story), story
         assert ("result" in ledger["data"][id]) == (job["state"] == "succeeded")
         assert "code" in job or job["state"] not in ("failed", "cancelled", "needs_review")
+        if any(after in ("running", "generating") for _, after in story):
+            assert not on_hold(job) and ("approval" in job) == ('"approved":true' in job.get("decision", ""))
         assert not ("cancel" in job and job["state"] in ("queued", "scheduled"))

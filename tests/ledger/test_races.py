@@ -3,6 +3,7 @@
 import pytest
 
 from jobseal import JobsealError
+from jobseal.guards.actor import TRUSTED
 from jobseal.jobs import operations
 from jobseal.jobs.records import Decision
 from jobseal.ledger import attempts, fleet
@@ -39,7 +40,7 @@ def step(run, turn, *, alone=False):
 def test_a_job_that_fails_while_its_retry_is_prepared_still_needs_confirming(cluster, run):
     job, claim = cluster.tools.writer.submit("k", []), run(attempts.claim("w", "s.1"))
     fails = attempts.finish(job.id, claim.token, Outcome("error", code="exception", effects="possible"))
-    retry = operations.retry(cluster.deployment, job.id, None, "tester", confirm=False)
+    retry = operations.retry(cluster.deployment, job.id, TRUSTED, confirm=False)
     with pytest.raises(JobsealError) as refused:
         run(interrupted(retry, lambda: run(fails)))
     assert (refused.value.code, cluster.job_count()) == ("confirmation_required", 1)
@@ -48,7 +49,7 @@ def test_a_job_that_fails_while_its_retry_is_prepared_still_needs_confirming(clu
 def test_a_decision_made_before_the_review_began_changes_nothing(cluster, run):
     job, claim = cluster.tools.writer.submit("k", []), run(attempts.claim("w", "s.1"))
     crashes = attempts.finish(job.id, claim.token, Outcome("crashed", code="crashed"))
-    resolve = operations.resolve(cluster.deployment, job.id, None, "tester", Decision(attempt=1, outcome="succeeded"))
+    resolve = operations.resolve(cluster.deployment, job.id, TRUSTED, Decision(attempt=1, outcome="succeeded"))
     with pytest.raises(JobsealError):
         run(interrupted(resolve, lambda: run(crashes)))
     assert [event.type for event in job.events()] == ["queued", "running", "needs_review"]

@@ -5,6 +5,7 @@ import json
 import random
 from collections import Counter, defaultdict
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 from hypothesis import settings
@@ -19,8 +20,10 @@ from hypothesis.stateful import (
 )
 
 from jobseal import JobsealError
+from jobseal.guards import approvals
+from jobseal.guards.actor import TRUSTED
 from jobseal.jobs import operations
-from jobseal.jobs.records import FINAL, STATES, Decision
+from jobseal.jobs.records import FINAL, STATES, Decision, Ruling
 from jobseal.ledger import attempts, fleet
 from jobseal.ledger.attempts import Outcome
 from tests.ledger import audit
@@ -124,6 +127,34 @@ class Ledger(RuleBasedStateMachine):
         if id := self.run(operations.admit(self.cluster.deployment, order)):
             self.ids.append(id)
 
+    @rule(number=pick)
+    def guarded(self, number):
+        """A job that waits for a person or has a time to start by, and some of what can happen to it."""
+        chance = random.Random(self.spread(number))
+        options = {
+            "mode": chance.choice(["ask", "ask", "full"]),
+            "delay": chance.choice([0, 3600]),
+            "start_by": chance.choice([None, timedelta(hours=2), timedelta(hours=2)]),
+            "dry_run": chance.random() < 0.1,
+        }
+        order = self.tools[1].options(**options)._order(("key", []), {})
+        order.id, order.hold = f"{next(self.turns):032x}", chance.choice([None, 1])
+        self.ids.append(id := self.run(operations.admit(self.cluster.deployment, order)))
+        for act in chance.sample(["approve", "approve", "deny", "release", "late", "cancel"], 2):
+            job = self.run(operations.read(id))
+            if act in ("approve", "deny") and job.approval:
+                ruling = Ruling(approval_id=job.approval.id, fingerprint=job.fingerprint)
+                self.run(approvals.decide(self.cluster.deployment, id, TRUSTED, ruling, approve=act == "approve"))
+            elif act == "release":
+                self.run(approvals.release(self.cluster.deployment, id, TRUSTED))
+            elif act == "late" and job.start_by and not job.finished_at:
+                self.redis.hset(self.keys("job", id), "start_by", 1)
+                self.redis.zadd(self.keys("last_starts"), {id: 1})
+                self.run(fleet.release_due())
+                assert self.run(operations.read(id)).error.code == "stale"
+            elif act == "cancel":
+                self.run(operations.cancel(id))
+
     @rule(worker=workers, slots=st.sampled_from([0, 1, 2, 2]))
     def heartbeat(self, worker, slots):
         lanes = [tool._spec.lane for tool in self.tools if slots and tool._spec.declared.kind == WORKERS[worker]]
@@ -212,14 +243,14 @@ class Ledger(RuleBasedStateMachine):
         if job := self.run(operations.read(id)):
             file = vars(self.cluster.app.upload(b"x")) if job.tool == "render" and outcome == "succeeded" else "r"
             decision = Decision(attempt=job.attempt + stale, outcome=outcome, result=file, ref="ref")
-            resolved = self.run(operations.resolve(self.cluster.deployment, id, None, "tester", decision))
+            resolved = self.run(operations.resolve(self.cluster.deployment, id, TRUSTED, decision))
             assert not (resolved and (stale or job.state != "needs_review"))
             self.allowed[id] += bool(resolved) and outcome == "rerun"
 
     @rule(number=pick)
     def retry(self, number):
         id = self.some_job(number, "failed", "cancelled")
-        if job := self.run(operations.retry(self.cluster.deployment, id, None, "tester", confirm=True)):
+        if job := self.run(operations.retry(self.cluster.deployment, id, TRUSTED, confirm=True)):
             self.ids.append(job.id)
 
     @rule(worker=workers, politely=st.booleans(), comes_back=st.booleans())
@@ -284,7 +315,7 @@ class Ledger(RuleBasedStateMachine):
         for id in set(self.ids):
             if (job := self.run(operations.read(id))) and job.state not in FINAL:
                 decision = Decision(attempt=job.attempt, outcome="failed")
-                self.run(operations.resolve(self.cluster.deployment, id, None, "tester", decision))
+                self.run(operations.resolve(self.cluster.deployment, id, TRUSTED, decision))
                 self.run(operations.cancel(id))
         self.holds()
         self.moves.update(move for _, move in self.made)
@@ -318,6 +349,7 @@ def test_they_hold_on_seeded_walks_that_make_every_allowed_move(cluster):
         for _ in range(6):
             machine.work(chance.randrange(1000))
             machine.delayed_copy_arrives(chance.randrange(1000))
+            machine.guarded(chance.randrange(1000))
             machine.release_due()
             machine.holds()
         machine.admit(0, 3600, None, 0)

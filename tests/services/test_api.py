@@ -1,7 +1,6 @@
 import asyncio
 import json
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -12,11 +11,6 @@ from tests.harness.proxy import Proxy
 from tests.harness.waiting import reaches, until
 
 SSE = {"Accept": "text/event-stream"}
-
-
-@pytest.fixture
-def key():
-    return uuid.uuid4().hex
 
 
 @pytest.fixture
@@ -90,7 +84,6 @@ BAD = [
     (job_body(delay=-1), 422, "invalid_request", "`delay`"),
     (job_body(confirm="no"), 422, "invalid_request", "`confirm`"),
     (job_body(snapshot="js1.x.y"), 422, "invalid_request", "or `snapshot`"),
-    (job_body(dry_run=True), 422, "dry_run_unsupported", "`add`"),
     (job_body(tenant="another"), 403, "forbidden", "another tenant"),
     (b"[]", 422, "invalid_request", "`body`"),
     (b"", 422, "invalid_request", "`body`"),

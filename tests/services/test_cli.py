@@ -3,7 +3,6 @@ import os
 import pty
 import subprocess
 import sys
-import uuid
 from contextlib import suppress
 from functools import partial
 
@@ -14,11 +13,6 @@ from tests.harness.cluster import JOBSEAL
 from tests.harness.ports import free_port
 from tests.harness.redis_server import RedisServer
 from tests.harness.waiting import until
-
-
-@pytest.fixture
-def key():
-    return uuid.uuid4().hex
 
 
 @pytest.fixture

@@ -29,7 +29,17 @@ def python(source, environment, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["docs/tools.md", "docs/generations.md", "docs/providers.md", "docs/files.md"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "docs/tools.md",
+        "docs/generations.md",
+        "docs/providers.md",
+        "docs/files.md",
+        "docs/commands.md",
+        "docs/approvals.md",
+    ],
+)
 def test_examples_that_need_no_services(name, tmp_path):
     python(examples(name), clean_environment(), tmp_path)
 
@@ -59,7 +69,7 @@ def test_the_table_of_states_is_the_one_that_the_ledger_is_held_to():
 def test_every_route_code_and_setting_is_documented(live):
     paths = httpx.get(f"{live.url}/openapi.json").json()["paths"]
     served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
-    assert set(re.findall(r"^\| `((?:GET|POST) \S+)`", page("docs/http.md"), re.MULTILINE)) == served
+    assert set(re.findall(r"^\| `((?:GET|POST|PUT|DELETE) \S+)`", page("docs/http.md"), re.MULTILINE)) == served
     assert {code for code in REFUSALS if f"`{code}`" not in page("docs/http.md")} == {
         "address_refused",
         "api_unreachable",

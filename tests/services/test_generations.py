@@ -1,16 +1,9 @@
 """Generations in a real poller, judged by the provider's own books."""
 
-import uuid
-
 import pytest
 
 from jobseal import limits
 from tests.harness.waiting import reaches, until
-
-
-@pytest.fixture
-def key():
-    return uuid.uuid4().hex
 
 
 def test_submit_poll_accept(live, key):

@@ -4,18 +4,12 @@ import asyncio
 import itertools
 import json
 import sqlite3
-import uuid
 from datetime import date
 
 import pytest
 
 from jobseal import JobCancelled, JobFailed, JobsealError, NeedsReview, limits
 from tests.harness.waiting import reaches, until
-
-
-@pytest.fixture
-def key():
-    return uuid.uuid4().hex
 
 
 def test_a_job_runs_and_its_result_comes_back_typed(live, key):

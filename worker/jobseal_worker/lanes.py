@@ -7,11 +7,11 @@ from jobseal_worker.slot import Worker
 class Lanes:
     def __init__(self, worker: Worker) -> None:
         self._kind = worker.options.kind
-        specs = worker.app._catalog.specs()
+        specs = worker.app._catalog.runnable()
         specs += [spec.dry_run for spec in specs if spec.dry_run]
         self._queues = set(worker.options.queues) or {spec.declared.queue for spec in specs} | {"default"}
         self._specs = [spec for spec in specs if spec.declared.kind == self._kind]
-        self.names = {spec.lane for spec in self._specs if spec.declared.queue in self._queues}
+        self.names = {lane for spec in self._specs if spec.declared.queue in self._queues for lane in spec.lanes}
         unlimited = {"max_in_flight": 0.0, "interval": 0.0}
         self._providers = dict.fromkeys(worker.app._provider_names(), unlimited)
         self._providers |= {name: provider._limits for name, provider in worker.app._providers.items()}

@@ -9,7 +9,9 @@ from contextlib import suppress
 
 import psutil
 
-MARK = "JOBSEAL_SLOT"
+from jobseal.commands import scratch
+from jobseal.commands.scratch import MARK
+
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -75,6 +77,8 @@ def sweep(pid: int, slot: str) -> bool:
     for process in left:
         with suppress(psutil.Error):
             process.kill()
+    if not left:
+        scratch.clear(slot)
     return not left
 
 

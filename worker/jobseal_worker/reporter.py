@@ -65,11 +65,13 @@ class Reporter:
                 outbox.put(type, data, name)
         self._pending.set()
 
-    def checkpoint(self, claim: Claim, data: str) -> None:
-        self.add(claim, "checkpoint", data)
-        # An outage is no reason to fail a healthy job. The checkpoint follows when Redis is back.
+    def record(self, claim: Claim, type: NoteType, data: str) -> bool:
+        self.add(claim, type, data)
+        # An outage is no reason to fail a healthy job. The note follows when Redis is back.
         with suppress(JobsealError):
             self._ledger.run(self.flush(claim))
+            return True
+        return False
 
     async def pace(self, provider: str) -> None:
         await asyncio.sleep(await self._ledger.arun(providers.pace(provider), while_=lambda: True))

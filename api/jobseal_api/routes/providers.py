@@ -8,7 +8,6 @@ from jobseal.errors import JobsealError
 from jobseal.jobs import operations
 from jobseal.jobs.records import Page, ProviderInfo, Repair
 from jobseal.ledger import providers
-from jobseal.snapshots.order import Options
 from jobseal.snapshots.prepare import prepare
 from jobseal.tools.provider import REPAIR
 from jobseal_api import gate
@@ -33,21 +32,21 @@ async def list_providers(request: Request, caller: Authenticated) -> Page[Provid
 @router.post("/providers/{name}/pause")
 async def pause_provider(name: str, request: Request, caller: Authenticated) -> ProviderInfo:
     """Start no more of its jobs. Those that are with it are still followed."""
-    return await caller.run(providers.act(_managed(name, request, caller), "pause"))
+    return await caller.run(providers.act(await _managed(name, "paused", request, caller), "pause"))
 
 
 @router.post("/providers/{name}/resume")
 async def resume_provider(name: str, request: Request, caller: Authenticated) -> ProviderInfo:
-    return await caller.run(providers.act(_managed(name, request, caller), "resume"))
+    return await caller.run(providers.act(await _managed(name, "resumed", request, caller), "resume"))
 
 
 @router.post("/providers/{name}/repair")
 async def repair_provider(name: str, request: Request, caller: Authenticated) -> Repair:
     """End a hold. If the provider has a repair hook, that runs first, as a job."""
-    hook = caller.deployment.spec_for(REPAIR + _managed(name, request, caller), "1")
+    hook = caller.deployment.spec_for(REPAIR + await _managed(name, "repaired", request, caller), "1")
     if hook is None:
         return Repair(provider=await caller.run(providers.act(name, "repair")), job=None)
-    options = Options(tenant=caller.key.tenant, principal=caller.key.principal, priority=limits.PRIORITY)
+    options = caller.options(None).changed(priority=limits.PRIORITY)
     job = await caller.run(operations.admit(caller.deployment, prepare(caller.deployment, hook, {}, options)))
     return Repair(provider=(await caller.run(providers.every())).get(name, ProviderInfo(name=name)), job=job)
 
@@ -64,8 +63,9 @@ async def receive_webhook(name: str, request: Request) -> None:
         await app._deployment.ledger.arun(providers.nudge(name, id))
 
 
-def _managed(name: str, request: Request, caller: Caller) -> str:
+async def _managed(name: str, done: str, request: Request, caller: Caller) -> str:
     caller.must_be("admin", "manage providers")
     if name not in request.app.state.app._provider_names():
         raise JobsealError("unknown_provider", f"The app has no provider `{name[:64]}`.")
+    await caller.acted(f"provider_{done}", provider=name)
     return name

@@ -20,6 +20,7 @@ from jobseal_api.gate import Authenticated, Caller
 router = gate.router("Reading")
 
 KEEP_ALIVE = 15.0
+KEY_SECONDS = 5.0
 _STREAM = "text/event-stream"
 
 
@@ -67,15 +68,18 @@ async def get_events(
     if tail.state in SETTLED and not tail.page.items:
         return Response(status_code=204)  # tells a browser to stop reconnecting
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(_stream(caller, id, cursor), media_type=_STREAM, headers=headers)
+    return StreamingResponse(_stream(request, caller, id, cursor), media_type=_STREAM, headers=headers)
 
 
-async def _stream(caller: Caller, id: str, cursor: str | None) -> AsyncIterator[str]:
+async def _stream(request: Request, caller: Caller, id: str, cursor: str | None) -> AsyncIterator[str]:
     ledger, progress, spoke = caller.deployment.ledger, None, time.monotonic()
+    checked = spoke
     yield "retry: 1000\n\n"
     async with watch.switchboard(ledger).listen(ledger.keys("job_channel", id)) as change:
         while True:
             try:
+                if time.monotonic() - checked > KEY_SECONDS:  # a stream ends with its key
+                    caller, checked = await gate.authenticate(request), time.monotonic()
                 tail = await caller.run(jobs.events(id, caller.scope, cursor, limits.PAGE_ITEMS))
             except JobsealError as error:
                 if not error.retryable:

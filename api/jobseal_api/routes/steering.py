@@ -15,7 +15,7 @@ router = gate.router("Steering")
 async def cancel_job(id: str, caller: Authenticated) -> JobInfo:
     """Ask for the job to stop. It is final only once its code has stopped, and a completed result wins."""
     caller.must_be("submitter", "cancel jobs")
-    return await caller.run(operations.cancel(id, caller.scope))
+    return await caller.run(operations.cancel(id, caller.actor))
 
 
 @router.post("/jobs/{id}/retry", status_code=202)
@@ -56,8 +56,8 @@ async def resolve_jobs(body: BulkResolution, caller: Authenticated) -> BulkOutco
 
 
 def _retry(caller: Caller, id: str, confirm: bool) -> Flow[JobInfo]:
-    return operations.retry(caller.deployment, id, caller.scope, caller.key.principal, confirm=confirm)
+    return operations.retry(caller.deployment, id, caller.actor, confirm=confirm)
 
 
 def _resolve(caller: Caller, id: str, decision: Decision) -> Flow[JobInfo]:
-    return operations.resolve(caller.deployment, id, caller.scope, caller.key.principal, decision)
+    return operations.resolve(caller.deployment, id, caller.actor, decision)

@@ -8,15 +8,16 @@ from typing import Annotated, Any
 
 from fastapi import Header, Response
 
-from jobseal import limits
+from jobseal import limits, scrub
 from jobseal.errors import JobsealError, field_errors
+from jobseal.guards import rules
+from jobseal.guards.actor import CODE
 from jobseal.jobs import operations
 from jobseal.jobs.records import CatalogInfo, JobInfo, ToolInfo
-from jobseal.snapshots.order import CODE, Options, Order
+from jobseal.snapshots.order import Options, Order
 from jobseal.snapshots.prepare import prepare, set_key
-from jobseal.tools.provider import REPAIR
 from jobseal_api import gate
-from jobseal_api.bodies import Preflight, Preparation, Prepared, Submission
+from jobseal_api.bodies import Preparation, Prepared, Prospect, Submission
 from jobseal_api.gate import Authenticated, Caller
 
 router = gate.router("Submitting")
@@ -24,28 +25,32 @@ router = gate.router("Submitting")
 
 @router.get("/tools")
 async def list_tools(caller: Authenticated) -> CatalogInfo:
-    """The tools with their JSON Schemas, and why any failed to load."""
-    return caller.deployment.catalog.info()
+    """The tools that the key may use, with their JSON Schemas, and why any failed to load."""
+    catalog = caller.deployment.catalog.info()
+    if caller.actor.tools is not None:
+        catalog.tools = [tool for tool in catalog.tools if caller.may_call(tool)]
+        catalog.load_errors = [error for error in catalog.load_errors if caller.actor.may_use(error.tool or "")]
+    return catalog
 
 
 @router.get("/tools/{name}")
 async def get_tool(name: str, caller: Authenticated) -> ToolInfo:
     """One tool, as `name` or `name@version`. For one that failed to load, the error gives the cause."""
-    return caller.deployment.catalog.get(name).info
+    return caller.spec(name).info
 
 
 @router.post("/snapshots")
 async def prepare_snapshot(body: Preparation, caller: Authenticated) -> Prepared:
     """Validate and seal a call without making a job. However often the snapshot is submitted, it makes one."""
     caller.must_be("submitter", "prepare calls")
-    options = Options(tenant=caller.tenant(body.tenant), principal=caller.key.principal)
+    options = caller.options(body.tenant).changed(intent=body.intent)
     order = await _prepare(caller, body.tool, body.input, options)
     return Prepared(
         snapshot=order.snapshot(caller.deployment),
         id=order.id,
         fingerprint=order.fingerprint,
         input=json.loads(order.call)["input"],
-        preflight=Preflight(needs_confirmation=order.effect != "read"),
+        preflight=Prospect(**rules.describe(order.rule, order.name), needs_confirmation=order.effect != "read"),
     )
 
 
@@ -58,8 +63,9 @@ async def submit_job(
 ) -> JobInfo:
     """Admit a job. With the same `Idempotency-Key` and request, the answer is the same job."""
     caller.must_be("submitter", "submit jobs")
-    options = Options(tenant=caller.tenant(body.tenant), dry_run=body.dry_run, principal=caller.key.principal).changed(
-        idempotency_key=_unquoted(idempotency_key), delay=body.delay, priority=body.priority
+    options = caller.options(body.tenant).changed(
+        idempotency_key=_unquoted(idempotency_key),
+        **body.model_dump(include={"delay", "priority", "dry_run", "intent", "start_by"}),
     )
     if body.snapshot is None and body.tool is not None:
         order = await _prepare(caller, body.tool, body.input or {}, options)
@@ -67,7 +73,7 @@ async def submit_job(
         order = await _open(caller, body.snapshot, body, options)
     else:
         raise field_errors("invalid_request", "Bad request", [("tool", "Give `tool` with `input`, or `snapshot`")])
-    if order.effect != "read" and not body.confirm:
+    if order.effect != "read" and not body.confirm and rules.verdict(order.rule) != "blocked":
         raise JobsealError("confirmation_required", f"`{order.tool}` has the effect `{order.effect}`.")
     id = await caller.run(operations.admit(caller.deployment, order))
     response.headers["Location"] = f"/v1/jobs/{id}"
@@ -75,28 +81,35 @@ async def submit_job(
 
 
 async def _prepare(caller: Caller, tool: str, input: dict[str, Any], options: Options) -> Order:
-    spec = caller.deployment.catalog.get(tool)
-    if spec.name.startswith(REPAIR):
-        caller.must_be("admin", "repair providers")
+    spec = caller.spec(tool)
     preparing = partial(prepare, caller.deployment, spec, input, options, as_json=True)
     return await asyncio.to_thread(preparing) if spec.signature.takes_files else preparing()
 
 
 async def _open(caller: Caller, snapshot: str, body: Submission, options: Options) -> Order:
-    order = await asyncio.to_thread(Order.open, caller.deployment, snapshot)
+    order = await asyncio.to_thread(operations.reopen, caller.deployment, snapshot, caller.key.mode)
     theirs = order.tenant == caller.key.tenant and order.principal in (caller.key.principal, CODE)
     if not (theirs or caller.key.role == "admin") or body.tenant not in (None, order.tenant):
         raise JobsealError("forbidden", "The snapshot was prepared by another key or for another tenant.")
+    caller.actor.must_have(order.tool, order.alias)
+    if order.principal == CODE:
+        order.principal = caller.key.principal  # or the key could approve what it submitted
+    elif order.principal != caller.key.principal and order.approval:
+        raise JobsealError("forbidden", "A snapshot that needs approval can be submitted only by the key that made it.")
     if body.dry_run:  # a job of its own, which leaves the snapshot unspent
-        input = json.loads(order.call)["input"]
+        label = f"{order.name}@{order.version}"
+        input = caller.spec(label).free(json.loads(order.call)["input"])
         rehearsal = await _prepare(
-            caller, f"{order.tool}@{order.version}", input, replace(options, tenant=order.tenant)
+            caller, label, input, replace(options, tenant=order.tenant, mode=order.mode or "full")
         )
         return replace(rehearsal, unset=order.unset)
     if body.delay is not None:
         order.delay = round(body.delay * 1000)
     if body.priority is not None:
         order.priority = body.priority
+    if body.intent:
+        order.purpose = scrub.message(body.intent, limits.INTENT_CHARS)
+    order.start_by = min(filter(None, [order.start_by, options.last_start()]), default=None)
     if options.idempotency_key and not order.key:
         set_key(order, options.idempotency_key, order.id)
     return order

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -34,10 +35,17 @@ def submit(
     timeout: Timeout = None,
     folder: Output = None,
     confirm: Confirm = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Run the tool's dry run in its place.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the decision; run only the tool's stand-in.")
+    ] = False,
     idempotency_key: Annotated[str | None, typer.Option(help="The same key and input give the same job.")] = None,
     delay: Annotated[float | None, typer.Option(help="Seconds before it may start.")] = None,
     priority: Annotated[int | None, typer.Option(help="From -100 to 100. Higher starts first.")] = None,
+    intent: Annotated[str | None, typer.Option(help="Why. An approver sees it.")] = None,
+    start_by: Annotated[
+        datetime | None,
+        typer.Option(parser=options.later, metavar="TIME", help="Fail if not started by: 10m, or a time."),
+    ] = None,
     tenant: options.Tenant = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,11 +67,13 @@ def submit(
         priority=priority,
         tenant=tenant,
         dry_run=dry_run,
+        intent=intent,
+        start_by=start_by,
     )
     report(
         job,
         info.name,
-        wait=wait or folder is not None or timeout is not None,
+        wait=wait or dry_run or folder is not None or timeout is not None,
         timeout=timeout,
         folder=folder,
         as_json=as_json,
@@ -89,6 +99,8 @@ def list_(
     state: options.State = None,
     tool: options.ToolName = None,
     tenant: options.Tenant = None,
+    batch: options.Batch = None,
+    held: Annotated[bool, typer.Option("--held", help="Only jobs that wait to be released.")] = False,
     code: options.Code = None,
     cause: options.Cause = None,
     since: options.Since = None,
@@ -105,6 +117,8 @@ def list_(
         "state": state,
         "tool": tool,
         "tenant": tenant,
+        "batch": batch,
+        "held": held or None,
         "code": code,
         "cause": cause,
         "since": since,
@@ -133,10 +147,7 @@ def events(id: JobId, as_json: AsJson = False) -> None:
         return
     rows = []
     for event in found:
-        said = " ".join(
-            f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in event.data.items() if value
-        )
-        rows.append((f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}", output.state(event.type), said))
+        rows.append((f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}", output.state(event.type), output.facts(event.data)))
     output.table(rows, whole=2)
 
 
@@ -170,7 +181,10 @@ def report(
     from jobseal_cli import showing
 
     if not wait:
-        print(job.info().model_dump_json(indent=2) if as_json else job.id)
+        info = job.info()
+        print(info.model_dump_json(indent=2) if as_json else job.id)
+        if not as_json and info.state == "awaiting_approval" and info.preflight:
+            output.say(f"{info.preflight.reason} {info.preflight.next}", "yellow")
         return
     try:
         (info,) = showing.follow({label: job}, timeout)

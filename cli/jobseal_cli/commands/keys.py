@@ -1,18 +1,15 @@
 """API keys. These commands hold the secret and speak to Redis, so they work before any key exists."""
 
 import json
-import sys
-from contextlib import redirect_stdout
+from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from jobseal_cli import output
+from jobseal_cli.commands import options
 from jobseal_cli.commands.options import AppName, AsJson
-
-if TYPE_CHECKING:
-    from jobseal.deployment import Deployment
 
 cli = typer.Typer(name="keys", help="Create, list and revoke API keys.", no_args_is_help=True)
 
@@ -24,40 +21,66 @@ class Role(StrEnum):
     admin = "admin"
 
 
+class Mode(StrEnum):
+    read_only = "read_only"
+    ask = "ask"
+    full = "full"
+
+
 @cli.command()
 def create(
     name: str,
     role: Annotated[Role, typer.Option(help="What the key may do.")] = Role.submitter,
     tenant: Annotated[str, typer.Option(help="Whose jobs it makes and sees.")] = "default",
+    mode: Annotated[Mode, typer.Option(help="With `ask`, whatever is not `read` needs approval.")] = Mode.full,
+    tools: Annotated[
+        list[str] | None, typer.Option("--tools", "--tool", help="Only these tools, separated by commas.")
+    ] = None,
+    expires: Annotated[
+        datetime | None, typer.Option(parser=options.later, metavar="TIME", help="After so long, as 90d, or at a time.")
+    ] = None,
     app: AppName = None,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
     from jobseal import access
+    from jobseal_cli import loading
 
-    deployment = _deployment(app)
-    print(deployment.ledger.run(access.create(deployment.sealer, name, role.value, tenant)))
+    deployment = loading.quietly(app)
+    listed = tools and [tool.strip() for given in tools for tool in given.split(",")]
+    for tool in listed or ():
+        deployment.catalog.get(tool)  # a misspelt name would make a key that can do nothing
+    terms = {"mode": mode.value, "tools": listed or None, "expires_at": expires}
+    print(deployment.ledger.run(access.create(deployment.sealer, name, role.value, tenant, **terms)))
 
 
 @cli.command("list")
 def list_(app: AppName = None, as_json: AsJson = False) -> None:
     """List the keys."""
     from jobseal import access
+    from jobseal_cli import loading
 
-    deployment = _deployment(app)
+    deployment = loading.quietly(app)
     keys = deployment.ledger.run(access.every_key(deployment.sealer))
     if as_json:
         print(json.dumps([key.model_dump(mode="json", exclude={"hash"}) for key in keys], indent=2))
     else:
-        rows = [(key.id, key.name, key.role, key.tenant, output.ago(key.created_at)) for key in keys]
-        output.table(rows, "ID", "NAME", "ROLE", "TENANT", "CREATED")
+        rows = []
+        for key in keys:
+            end = (
+                "expired" if key.expired else f"{key.expires_at.astimezone():%Y-%m-%d %H:%M}" if key.expires_at else ""
+            )
+            tools = ", ".join(key.tools or ["all"])
+            rows.append((key.id, key.name, key.role, key.tenant, key.mode, output.ago(key.created_at), end, tools))
+        output.table(rows, "ID", "NAME", "ROLE", "TENANT", "MODE", "CREATED", "EXPIRES", "TOOLS")
 
 
 @cli.command()
 def revoke(key: Annotated[str, typer.Argument(help="Its name or id.")], app: AppName = None) -> None:
     """Revoke a key, at once."""
     from jobseal import access
+    from jobseal_cli import loading
 
-    deployment = _deployment(app)
+    deployment = loading.quietly(app)
     revoked = deployment.ledger.run(access.revoke(deployment.sealer, key))
     output.say(f"Revoked {revoked.name} ({revoked.id}).")
 
@@ -66,13 +89,7 @@ def revoke(key: Annotated[str, typer.Argument(help="Its name or id.")], app: App
 def reseal(app: AppName = None) -> None:
     """Seal every key with the current secret, so that they outlast JOBSEAL_OLD_SECRETS."""
     from jobseal import access
-
-    deployment = _deployment(app)
-    output.say(f"Resealed {deployment.ledger.run(access.reseal(deployment.sealer))} keys.")
-
-
-def _deployment(app: str | None) -> "Deployment":
     from jobseal_cli import loading
 
-    with redirect_stdout(sys.stderr):  # whatever the app prints on import is no part of a key
-        return loading.load(app)._deployment
+    deployment = loading.quietly(app)
+    output.say(f"Resealed {deployment.ledger.run(access.reseal(deployment.sealer))} keys.")

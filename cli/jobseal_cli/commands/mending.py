@@ -1,20 +1,18 @@
 """Seeing why jobs failed, and retrying or resolving them, singly or in bulk."""
 
-import json
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import jobseal
 from jobseal import canonical
 from jobseal.errors import JobsealError
-from jobseal_cli import exits, output
-from jobseal_cli.commands import options
+from jobseal_cli import output
+from jobseal_cli.commands import bulk, options
+from jobseal_cli.commands.bulk import Target
 from jobseal_cli.commands.jobs import report
 from jobseal_cli.commands.options import AsJson, Confirm, Wait
-
-Target = Annotated[str, typer.Argument(metavar="JOB", help="A job's id, or `all` for every job that matches.")]
 
 
 class Outcome(StrEnum):
@@ -74,8 +72,8 @@ def retry(
         "since": since,
         "until": until,
     }
-    if _is_bulk(target, where):
-        _bulk("retry", "Retried", where | {"confirm": confirm}, as_json)
+    if bulk.is_asked(target, where):
+        bulk.report("Retried", bulk.pages("/v1/failures/retry", where | {"confirm": confirm}), as_json)
     else:
         old = jobseal.Client().job(target)
         if earlier := old.info().retried_as:
@@ -103,40 +101,13 @@ def resolve(
 
     where = {"tool": tool, "tenant": tenant, "code": code, "cause": cause, "since": since, "until": until}
     value = None if result is None else canonical.parse(result)
-    if _is_bulk(target, where):
+    if bulk.is_asked(target, where):
         if ref is not None or attempt is not None:
             raise JobsealError("invalid_request", "--ref and --attempt belong to one job, and not to `all`.")
-        _bulk("resolve", "Resolved", where | {"outcome": outcome.value, "result": value}, as_json)
+        pages = bulk.pages("/v1/failures/resolve", where | {"outcome": outcome.value, "result": value})
+        bulk.report("Resolved", pages, as_json)
         return
     job = jobseal.Client().job(target)
     reference = canonical.parse(ref) if ref and ref[0] in "{[" else ref
     reviewed = job.info().attempt if attempt is None else attempt
     showing.job(job.resolve(outcome.value, attempt=reviewed, result=value, ref=reference), as_json=as_json)
-
-
-def _is_bulk(target: str, where: dict[str, Any]) -> bool:
-    if target != "all" and any(where.values()):
-        raise JobsealError("invalid_request", "Filters go with `all`, and not with one job's id.")
-    return target == "all"
-
-
-def _bulk(verb: str, done: str, body: dict[str, Any], as_json: bool) -> None:
-    from jobseal.jobs.records import BulkOutcome
-
-    http, total = jobseal.Client()._remote.http, BulkOutcome(items=[], refused=[], next_cursor=None)
-    while True:
-        # Sent once: after a lost answer, a repeat could take a rerun that failed again for the one reviewed.
-        request = body | {"cursor": total.next_cursor}
-        page = http.request(BulkOutcome.model_validate, "POST", f"/v1/failures/{verb}", body=request, once=True).run()
-        total.items += page.items
-        total.refused += page.refused
-        total.next_cursor = page.next_cursor
-        if page.next_cursor is None:
-            break
-    if as_json:
-        print(json.dumps(total.model_dump(mode="json"), indent=2))
-    else:
-        output.out.print(f"{done} {len(total.items)}, refused {len(total.refused)}.")
-        output.table((r.id, f"{r.message} [{r.code}]") for r in total.refused[:20])
-    if total.refused:
-        raise typer.Exit(exits.REFUSED)

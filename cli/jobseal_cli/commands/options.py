@@ -17,22 +17,27 @@ AppName = Annotated[str | None, typer.Option("--app", "-A", help="MODULE:ATTRIBU
 InstallRedis = Annotated[bool, typer.Option("--install-redis", help="If there is no Redis server, install one.")]
 
 
-def _moment(text: str) -> str:
+def _moment(text: str, direction: int = -1) -> str:
     if span := re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?(s|m|min|h|d)", text):
         seconds = float(span[1]) * {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}[span[2]]
-        return (datetime.now(UTC) - timedelta(seconds=seconds)).isoformat()
+        return (datetime.now(UTC) + direction * timedelta(seconds=seconds)).isoformat()
     try:
         return datetime.fromisoformat(text).astimezone().isoformat()
     except ValueError:
-        raise typer.BadParameter("Write how long ago, as 30m, 2h or 7d, or a time, as 2026-03-04T15:00.") from None
+        raise typer.BadParameter("Write a span, as 30m, 2h or 7d, or a time, as 2026-03-04T15:00.") from None
 
 
+def later(text: str) -> datetime:
+    return datetime.fromisoformat(_moment(text, +1))
+
+
+Batch = Annotated[str | None, typer.Option(help="Only this batch's jobs.")]
 State = Annotated[str | None, typer.Option(help="Only jobs in this state.")]
 ToolName = Annotated[str | None, typer.Option("--tool", help="Only this tool's jobs.")]
 Tenant = Annotated[str | None, typer.Option(help="For an admin's key: this tenant.")]
 Code = Annotated[str | None, typer.Option(help="Only jobs with this error code.")]
 Cause = Annotated[str | None, typer.Option(help="Only jobs with this cause, from `jobseal failures`.")]
 Since = Annotated[
-    str | None, typer.Option(parser=_moment, metavar="TIME", help="Reached its state since: 2h, or a time.")
+    str | None, typer.Option(parser=_moment, metavar="TIME", help="From this long ago, as 2h, or this time.")
 ]
-Until = Annotated[str | None, typer.Option(parser=_moment, metavar="TIME", help="Reached its state before then.")]
+Until = Annotated[str | None, typer.Option(parser=_moment, metavar="TIME", help="Up to this long ago, or this time.")]

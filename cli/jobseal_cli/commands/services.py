@@ -125,7 +125,10 @@ def _start(service: str, app: str | None, level: Level, *, wait_for_redis: bool 
     logs.configure(service, level.value)
     loaded = loading.load(app)
     deployment = loaded._deployment
-    if service in ("api", "worker", "poller"):
+    if deployment.settings.archive:
+        _ = deployment.shelf
+    if service != "flower":
+        deployment.check_holds()
         _ = deployment.sealer, deployment.settings.artifacts and deployment.shelf
         for error in deployment.catalog.load_errors():
             log.warning("Failed to load %s: %s", error.tool or error.source, error.cause)

@@ -53,10 +53,14 @@ def _list(catalog: CatalogInfo) -> None:
 def _detail(tool: ToolInfo) -> None:
     schema = tool.input_schema
     traits = [tool.effect, *["repeatable"] * tool.repeatable, *["has a dry run"] * tool.dry_run]
+    guards = [f"requires the mode {tool.requires}"] * (tool.requires != "read_only")
+    guards += ["always needs approval"] * bool(tool.approval) + ["held until released"] * tool.hold
     rows = [
         ("tool", f"{tool.name}@{tool.version}"),
         ("about", tool.description),
         ("effect", ", ".join(traits)),
+        ("narrows", f"{tool.alias_of} with {json.dumps(tool.fixed)}" if tool.alias_of else ""),
+        ("guards", ", ".join(guards)),
         ("bounds", f"{output.duration(tool.timeout)}, {tool.retries} retries, queue {tool.queue}"),
         ("returns", _type(tool.result_schema, tool.result_schema)),
         ("errors", ", ".join(error.code for error in tool.errors)),

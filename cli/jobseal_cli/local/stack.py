@@ -73,7 +73,8 @@ class Stack:
         services: list[Child] = []
         stack.callback(children.stop, services, DRAIN + self._deployment.settings.grace + 10)
         self._await("Redis", lambda: bool(self._deployment.ledger.inspect()))
-        values["key"] = self._admin_key(values.get("key", ""))
+        for field, name in (("key", "dev"), ("approver_key", "dev-approver")):
+            values[field] = self._admin_key(name, values.get(field, ""))
         local.write(plan.folder, values)
         drain = ["--drain-timeout", str(DRAIN)]
         commands = {
@@ -95,12 +96,12 @@ class Stack:
         pids = {member.about["pid"] for member in self._deployment.ledger.run(fleet.overview()).members}
         return all(child.process.pid in pids for child in services if child.name in ("worker", "poller"))
 
-    def _admin_key(self, known: str) -> str:
+    def _admin_key(self, name: str, known: str) -> str:
         ledger, sealer = self._deployment.ledger, self._deployment.sealer
         try:
             ledger.run(access.authenticate(sealer, known))
         except JobsealError:
-            return ledger.run(access.create(sealer, "dev", "admin", "default"))
+            return ledger.run(access.create(sealer, name, "admin", "default"))
         return known
 
     def _service(self, name: str, options: list[str]) -> Child:

@@ -16,6 +16,7 @@ from jobseal import limits
 from jobseal.errors import JobsealError
 
 INCOMING = ".incoming"
+EXPORTS = ".exports"  # in a tenant's place: files that only a signed link leads to
 
 
 class _LocalCopy(PosixPath):

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, Self
+from datetime import datetime, timedelta
+from typing import Any, Self, TypedDict, Unpack
 
 from jobseal import local
 from jobseal.artifacts.artifact import Artifact
@@ -13,6 +14,24 @@ from jobseal.errors import JobsealError
 from jobseal.jobs.handle import Job
 from jobseal.jobs.records import CatalogInfo, JobInfo, State
 from jobseal.snapshots.order import Snapshot
+
+
+class SubmitOptions(TypedDict, total=False):
+    confirm: bool
+    delay: float | None
+    priority: int | None
+    tenant: str | None
+    dry_run: bool | None
+    intent: str | None
+    start_by: datetime | timedelta | None
+
+
+class Where(TypedDict, total=False):
+    state: State | None
+    tool: str | None
+    tenant: str | None
+    batch: str | None
+    code: str | None
 
 
 class _Base:
@@ -43,15 +62,10 @@ class Client(_Base):
         tool: str,
         input: dict[str, Any] | None = None,
         *,
-        confirm: bool = False,
         idempotency_key: str | None = None,
-        delay: float | None = None,
-        priority: int | None = None,
-        tenant: str | None = None,
-        dry_run: bool | None = None,
+        **options: Unpack[SubmitOptions],
     ) -> Job[Any]:
         """Submit a tool by name, or a snapshot. A tool that is not `read` needs `confirm=True`."""
-        options = {"confirm": confirm, "delay": delay, "priority": priority, "tenant": tenant, "dry_run": dry_run}
         return self.job(self._remote.submit(tool, input, idempotency_key, **options).run().id)
 
     def prepare(self, tool: str, input: dict[str, Any] | None = None, *, tenant: str | None = None) -> Snapshot[Any]:
@@ -66,13 +80,11 @@ class Client(_Base):
     def tools(self) -> CatalogInfo:
         return self._remote.tools().run()
 
-    def jobs(
-        self, *, state: State | None = None, tool: str | None = None, tenant: str | None = None, code: str | None = None
-    ) -> Iterator[JobInfo]:
+    def jobs(self, **where: Unpack[Where]) -> Iterator[JobInfo]:
         """The matching jobs, newest first."""
         cursor = None
         while True:
-            page = self._remote.page(cursor, state=state, tool=tool, tenant=tenant, code=code).run()
+            page = self._remote.page(cursor, **where).run()
             yield from page.items
             if (cursor := page.next_cursor) is None:
                 return
@@ -95,14 +107,9 @@ class AsyncClient(_Base):
         tool: str,
         input: dict[str, Any] | None = None,
         *,
-        confirm: bool = False,
         idempotency_key: str | None = None,
-        delay: float | None = None,
-        priority: int | None = None,
-        tenant: str | None = None,
-        dry_run: bool | None = None,
+        **options: Unpack[SubmitOptions],
     ) -> Job[Any]:
-        options = {"confirm": confirm, "delay": delay, "priority": priority, "tenant": tenant, "dry_run": dry_run}
         return self.job((await self._remote.submit(tool, input, idempotency_key, **options).arun()).id)
 
     async def prepare(
@@ -118,12 +125,10 @@ class AsyncClient(_Base):
     async def tools(self) -> CatalogInfo:
         return await self._remote.tools().arun()
 
-    async def jobs(
-        self, *, state: State | None = None, tool: str | None = None, tenant: str | None = None, code: str | None = None
-    ) -> AsyncIterator[JobInfo]:
+    async def jobs(self, **where: Unpack[Where]) -> AsyncIterator[JobInfo]:
         cursor = None
         while True:
-            page = await self._remote.page(cursor, state=state, tool=tool, tenant=tenant, code=code).arun()
+            page = await self._remote.page(cursor, **where).arun()
             for job in page.items:
                 yield job
             if (cursor := page.next_cursor) is None:

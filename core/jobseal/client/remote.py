@@ -1,6 +1,7 @@
 """The API's routes as actions."""
 
 import secrets
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -10,6 +11,7 @@ from jobseal.artifacts.artifact import Artifact
 from jobseal.client.http import Http
 from jobseal.jobs.backend import Action
 from jobseal.jobs.records import (
+    BulkOutcome,
     CatalogInfo,
     Decision,
     Event,
@@ -18,6 +20,7 @@ from jobseal.jobs.records import (
     Page,
     ProviderInfo,
     Repair,
+    Ruling,
     SignedUrl,
     ToolInfo,
 )
@@ -32,14 +35,15 @@ class Remote:
         return self.http.request(CatalogInfo.model_validate, "GET", "/v1/tools")
 
     def tool(self, name: str) -> Action[ToolInfo]:
-        return self.http.request(ToolInfo.model_validate, "GET", f"/v1/tools/{_segment(name)}")
+        return self.http.request(ToolInfo.model_validate, "GET", f"/v1/tools/{segment(name)}")
 
     def prepare(self, tool: str, input: dict[str, Any] | None, tenant: str | None) -> Action[Snapshot[Any]]:
         body = {"tool": tool, "input": input or {}, "tenant": tenant}
         return self.http.request(lambda reply: Snapshot(reply["snapshot"]), "POST", "/v1/snapshots", body=body)
 
     def submit(self, what: str, input: dict[str, Any] | None, key: str | None, **options: Any) -> Action[JobInfo]:
-        Options().changed(idempotency_key=key)
+        last_start = Options().changed(idempotency_key=key, start_by=options.get("start_by")).last_start()
+        options["start_by"] = last_start and datetime.fromtimestamp(last_start / 1000, UTC)
         body = {name: value for name, value in options.items() if value is not None}
         if Snapshot._looks_like(what):
             body |= {"snapshot": what} | ({"input": input} if input else {})
@@ -61,10 +65,10 @@ class Remote:
         return self.http.request(Page[ProviderInfo].model_validate, "GET", "/v1/providers")
 
     def steer_provider(self, name: str, action: str) -> Action[ProviderInfo]:
-        return self.http.request(ProviderInfo.model_validate, "POST", f"/v1/providers/{_segment(name)}/{action}")
+        return self.http.request(ProviderInfo.model_validate, "POST", f"/v1/providers/{segment(name)}/{action}")
 
     def repair_provider(self, name: str) -> Action[Repair]:
-        return self.http.request(Repair.model_validate, "POST", f"/v1/providers/{_segment(name)}/repair", once=True)
+        return self.http.request(Repair.model_validate, "POST", f"/v1/providers/{segment(name)}/repair", once=True)
 
     def info(self, id: str, wait: float) -> Action[JobInfo]:
         return self.http.request(JobInfo.model_validate, "GET", _job(id), query={"wait": f"{wait:.3f}"}, waits=wait)
@@ -91,6 +95,22 @@ class Remote:
     def resolve(self, id: str, decision: Decision) -> Action[JobInfo]:
         return self.http.request(JobInfo.model_validate, "POST", f"{_job(id)}/resolve", body=decision)
 
+    def decide(self, id: str, ruling: Ruling, approve: bool) -> Action[JobInfo]:
+        path = f"{_job(id)}/{'approve' if approve else 'deny'}"
+        return self.http.request(JobInfo.model_validate, "POST", path, body=ruling, once=True)
+
+    def decide_many(self, seen: list[JobInfo], approve: bool, note: str | None) -> Action[BulkOutcome]:
+        rulings = {
+            job.id: Ruling(approval_id=job.approval.id, fingerprint=job.fingerprint, note=note)
+            for job in seen
+            if job.approval
+        }
+        body = {"approve": approve, "jobs": rulings}
+        return self.http.request(BulkOutcome.model_validate, "POST", "/v1/approvals", body=body, once=True)
+
+    def release(self, id: str) -> Action[JobInfo]:
+        return self.http.request(JobInfo.model_validate, "POST", f"{_job(id)}/release")
+
     def url(self, job: JobInfo, artifact: JobArtifact, expires: float) -> Action[SignedUrl]:
         path = f"{_artifact(job.id, artifact.name)}/url"
         return self.http.request(SignedUrl.model_validate, "POST", path, body={"expires": expires})
@@ -103,13 +123,13 @@ _HEADER_SAFE = "!#$&'()*+,/:;<=>?@[\\]^`{|}"
 
 
 def _job(id: str) -> str:
-    return f"/v1/jobs/{_segment(id)}"
+    return f"/v1/jobs/{segment(id)}"
 
 
-def _segment(text: str) -> str:
+def segment(text: str) -> str:
     """Whatever the text, it stays one segment of the path."""
     return quote(text, safe="", errors="replace").replace(".", "%2E") or "-"
 
 
 def _artifact(id: str, name: str) -> str:
-    return f"{_job(id)}/artifacts/{_segment(name)}"
+    return f"{_job(id)}/artifacts/{segment(name)}"

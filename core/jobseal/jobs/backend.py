@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
-from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page, SignedUrl
+from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page, Ruling, SignedUrl
 
 T = TypeVar("T")
 
@@ -31,6 +31,10 @@ class Backend(Protocol):
     def retry(self, id: str, confirm: bool) -> Action[JobInfo]: ...
 
     def resolve(self, id: str, decision: Decision) -> Action[JobInfo]: ...
+
+    def decide(self, id: str, ruling: Ruling, approve: bool) -> Action[JobInfo]: ...
+
+    def release(self, id: str) -> Action[JobInfo]: ...
 
     def url(self, job: JobInfo, artifact: JobArtifact, expires: float) -> Action[SignedUrl]: ...
 

@@ -13,14 +13,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from jobseal import limits
 from jobseal.artifacts import links
 from jobseal.errors import JobsealError
+from jobseal.guards import approvals
+from jobseal.guards.actor import TRUSTED
 from jobseal.jobs import operations
 from jobseal.jobs.backend import Action
 from jobseal.jobs.handle import Job
-from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page, SignedUrl
+from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page, Ruling, SignedUrl
 from jobseal.ledger import jobs, watch
 from jobseal.ledger.scripts import Flow
 from jobseal.running import results
-from jobseal.snapshots.order import CODE, Order
+from jobseal.snapshots.order import Order
 
 if TYPE_CHECKING:
     from jobseal.deployment import Deployment
@@ -56,10 +58,16 @@ class Direct:
         return self._in_ledger(operations.cancel(id))
 
     def retry(self, id: str, confirm: bool) -> Action[JobInfo]:
-        return self._in_ledger(operations.retry(self._deployment, id, None, CODE, confirm=confirm))
+        return self._in_ledger(operations.retry(self._deployment, id, TRUSTED, confirm=confirm))
 
     def resolve(self, id: str, decision: Decision) -> Action[JobInfo]:
-        return self._in_ledger(operations.resolve(self._deployment, id, None, CODE, decision))
+        return self._in_ledger(operations.resolve(self._deployment, id, TRUSTED, decision))
+
+    def decide(self, id: str, ruling: Ruling, approve: bool) -> Action[JobInfo]:
+        return self._in_ledger(approvals.decide(self._deployment, id, TRUSTED, ruling, approve=approve))
+
+    def release(self, id: str) -> Action[JobInfo]:
+        return self._in_ledger(approvals.release(self._deployment, id, TRUSTED))
 
     def download(self, job: JobInfo, artifact: JobArtifact, path: Path) -> Action[Path]:
         return in_thread(lambda: self._deployment.store(job.tenant).bind(artifact.reference()).copy_to(path))

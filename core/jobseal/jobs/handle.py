@@ -7,13 +7,11 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from pydantic import ValidationError
-
 from jobseal import limits
 from jobseal.artifacts.artifact import clean_name, target
-from jobseal.errors import WITHOUT_RESULT, JobsealError, field_errors
+from jobseal.errors import WITHOUT_RESULT, JobsealError
 from jobseal.jobs.backend import Action, Backend
-from jobseal.jobs.records import Decision, Event, JobInfo, Resolution
+from jobseal.jobs.records import Decision, Event, JobInfo, Resolution, Ruling, checked
 
 R = TypeVar("R")
 
@@ -96,6 +94,26 @@ class Job(Generic[R]):
         decision = _decision(attempt, outcome, result, ref)
         return await self._backend.resolve(self.id, decision).arun()
 
+    def approve(self, seen: JobInfo, *, note: str | None = None) -> JobInfo:
+        """Let the job run. `seen` is the record that you looked at, and the decision is bound to it."""
+        return self._backend.decide(self.id, _ruling(seen, note), True).run()
+
+    async def aapprove(self, seen: JobInfo, *, note: str | None = None) -> JobInfo:
+        return await self._backend.decide(self.id, _ruling(seen, note), True).arun()
+
+    def deny(self, seen: JobInfo, *, note: str | None = None) -> JobInfo:
+        return self._backend.decide(self.id, _ruling(seen, note), False).run()
+
+    async def adeny(self, seen: JobInfo, *, note: str | None = None) -> JobInfo:
+        return await self._backend.decide(self.id, _ruling(seen, note), False).arun()
+
+    def release(self) -> JobInfo:
+        """Let a held job go."""
+        return self._backend.release(self.id).run()
+
+    async def arelease(self) -> JobInfo:
+        return await self._backend.release(self.id).arun()
+
     def download(self, name: str, to: str | Path = ".") -> Path:
         """Copy one of the job's artifacts to a file, or into a folder, where it gets a number if its name is taken."""
         return self._download(self.info(), name, to).run()
@@ -121,12 +139,13 @@ class Job(Generic[R]):
 
 
 def _decision(attempt: int, outcome: Resolution, result: Any, ref: Any) -> Decision:
-    try:
-        return Decision(attempt=attempt, outcome=outcome, result=result, ref=ref)
-    except ValidationError as error:
-        raise field_errors(
-            "invalid_request", "Bad decision", ((str(e["loc"][0]), e["msg"]) for e in error.errors())
-        ) from None
+    return checked(Decision, "Bad decision", attempt=attempt, outcome=outcome, result=result, ref=ref)
+
+
+def _ruling(seen: JobInfo, note: str | None) -> Ruling:
+    if seen.approval is None:
+        raise JobsealError("wrong_state", "The job needs no approval.", "There is nothing to decide.")
+    return checked(Ruling, "Bad decision", approval_id=seen.approval.id, fingerprint=seen.fingerprint, note=note)
 
 
 class _Patience:

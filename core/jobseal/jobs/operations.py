@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from jobseal import canonical, limits
 from jobseal.artifacts.artifact import Binding
 from jobseal.errors import JobsealError, field_errors
-from jobseal.jobs.records import BulkOutcome, Decision, FailureGroup, Failures, JobFilter, JobInfo, Refusal
-from jobseal.ledger import jobs
+from jobseal.guards import rules
+from jobseal.guards.actor import TRUSTED, Actor
+from jobseal.jobs.records import BulkOutcome, Decision, FailureGroup, Failures, JobFilter, JobInfo, Mode, Refusal
+from jobseal.ledger import jobs, journal
 from jobseal.ledger.scripts import Flow
 from jobseal.ledger.views import Stored
 from jobseal.running import results
@@ -27,60 +29,117 @@ BULK_PAGE = 100
 
 
 def admit(deployment: Deployment, order: Order, retry_of: str | None = None, confirm: bool = False) -> Flow[str]:
-    return jobs.admit(order, deployment.sealer.seal("job", sealed_text(vars(order))), retry_of, confirm)
+    """Every way in leads through here, so no job exists without its preflight's decision."""
+    settings, decision = deployment.settings, rules.verdict(order.rule)
+    if decision == "blocked":
+        error = rules.refusal(order.rule, order.name, fingerprint=order.fingerprint)
+        yield from journal.refused(error, order.principal, order.tenant)
+        raise error
+    if settings.hold and not order.dry_run and {"*", order.tool, order.alias}.intersection(settings.hold):
+        order.hold = 1
+    return (
+        yield from jobs.admit(
+            order,
+            seal=deployment.sealer.seal("job", sealed_text(vars(order))),
+            decision=decision,
+            approval_ttl=round(settings.approval_ttl * 1000),
+            retry_of=retry_of,
+            confirm=confirm,
+        )
+    )
+
+
+def reopen(deployment: Deployment, snapshot: str, mode: Mode = "full") -> Order:
+    """A snapshot's order, held to today's rules and to the mode of whoever submits it, if those are stricter."""
+    order = Order.open(deployment, snapshot)
+    order.tighten("read_only" if mode == "read_only" and order.effect != "read" else order.rule, mode)
+    order.tighten("ask" if mode == "ask" and order.effect != "read" else order.rule)
+    for spec in filter(None, (deployment.spec_for(name, order.version) for name in {order.tool, order.name})):
+        order.tighten(rules.rule_for(spec.declared, order.mode or "full"))
+        if spec.declared.hold and not order.dry_run:
+            order.hold = 1
+    return order
+
+
+def steerable(id: str, actor: Actor) -> Flow[Stored]:
+    """A job that the actor may do something about."""
+    stored = yield from jobs.get(id, actor.scope)
+    actor.must_have(stored.record.get("tool", ""), stored.record.get("alias"))
+    return stored
+
+
+def authentic(deployment: Deployment, stored: Stored) -> dict[str, Any]:
+    """The job's call. Sealing anything about a job without this check would bless whatever was written into Redis."""
+    try:
+        return verify(deployment, stored.record, stored.data.get("call", ""))
+    except Unverified as error:
+        raise JobsealError("unverified_job", str(error), "Cancel it, and submit the call afresh.") from None
 
 
 def read(id: str, tenant: str | None = None) -> Flow[JobInfo]:
     return (yield from jobs.get(id, tenant)).info()
 
 
-def cancel(id: str, tenant: str | None = None) -> Flow[JobInfo]:
-    return (yield from jobs.cancel(id, tenant)).info()
+def cancel(id: str, actor: Actor = TRUSTED) -> Flow[JobInfo]:
+    if actor.tools is not None:
+        yield from steerable(id, actor)
+    return (yield from jobs.cancel(id, actor.scope, actor.principal)).info()
 
 
-def retry(deployment: Deployment, id: str, tenant: str | None, principal: str, *, confirm: bool) -> Flow[JobInfo]:
+def retry(deployment: Deployment, id: str, actor: Actor, *, confirm: bool) -> Flow[JobInfo]:
     """Prepare the job's call afresh, for today's code. A job has one retry, so asking twice gives the same one."""
-    stored = yield from jobs.get(id, tenant)
+    stored = yield from steerable(id, actor)
     old = stored.info()
     if old.retried_as:
         return (yield from read(old.retried_as))
-    try:
-        # Sealing it again without this check would bless whatever was written into Redis.
-        call = verify(deployment, stored.record, stored.data.get("call", ""))
-    except Unverified as error:
-        raise JobsealError("unverified_job", str(error), "Submit the call afresh.") from None
-    spec = deployment.spec_for(old.tool, old.version) or deployment.catalog.get(old.tool)
+    call = authentic(deployment, stored)
+    spec = deployment.spec_for(old.alias or old.tool, old.version) or deployment.catalog.get(old.alias or old.tool)
     if not confirm and not old.dry_run and spec.declared.effect != call["effect"]:
         raise JobsealError("confirmation_required", f"The tool's effect is now `{spec.declared.effect}`.")
-    options = Options(tenant=old.tenant, priority=old.priority, dry_run=old.dry_run, principal=principal)
-    order = prepare(deployment, spec, call["input"], options, as_json=True)
+    options = Options(
+        tenant=old.tenant,
+        priority=old.priority,
+        dry_run=old.dry_run,
+        principal=actor.principal,
+        mode=rules.narrower(stored.record.get("mode", "full"), actor.mode),
+        intent=old.intent,
+    )
+    order = prepare(deployment, spec, spec.free(call["input"]), options, as_json=True)
+    if old.approval:
+        order.tighten("again")
     order.unset = stored.record.get("unset", "")
     return (yield from read((yield from admit(deployment, order, id, confirm))))
 
 
-def resolve(deployment: Deployment, id: str, tenant: str | None, actor: str, decision: Decision) -> Flow[JobInfo]:
-    job = yield from read(id, tenant)
+def resolve(deployment: Deployment, id: str, actor: Actor, decision: Decision) -> Flow[JobInfo]:
+    job = (yield from steerable(id, actor)).info()
     value = None
     files: dict[str, str] = {}
     if job.state == "needs_review" and decision.outcome == "succeeded":
         value, files = _given_result(deployment, job, decision)
     elif decision.outcome == "attach":
         value = _given_reference(job, decision)
-    stored = yield from jobs.resolve(id, decision, actor, value, files)
+    stored = yield from jobs.resolve(id, decision, actor.principal, value, files)
     return stored.info()
 
 
 def for_each(where: JobFilter, cursor: str | None, act: Callable[[JobInfo], Flow[JobInfo]]) -> Flow[BulkOutcome]:
-    """Act on one page of jobs. One that is refused holds up no other."""
+    """Act on one page of jobs."""
     found, next_cursor = yield from jobs.page(where, cursor, BULK_PAGE)
-    outcome = BulkOutcome(items=[], refused=[], next_cursor=next_cursor)
-    for job in map(Stored.info, found):
-        if job.retried_as:
-            continue
+    current = {job.id: job for job in map(Stored.info, found) if not job.retried_as}
+    outcome = yield from each(current, lambda id: act(current[id]))
+    outcome.next_cursor = next_cursor
+    return outcome
+
+
+def each(ids: Iterable[str], act: Callable[[str], Flow[JobInfo]]) -> Flow[BulkOutcome]:
+    """One job that is refused holds up no other."""
+    outcome = BulkOutcome(items=[], refused=[], next_cursor=None)
+    for id in ids:
         try:
-            outcome.items.append((yield from act(job)))
+            outcome.items.append((yield from act(id)))
         except JobsealError as error:
-            outcome.refused.append(Refusal(id=job.id, code=error.code, message=error.message))
+            outcome.refused.append(Refusal(id=id, code=error.code, message=error.message))
     return outcome
 
 

@@ -2,15 +2,19 @@
 
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
+from jobseal import limits
 from jobseal.artifacts.artifact import Artifact
-from jobseal.errors import JobsealError
+from jobseal.errors import JobsealError, field_errors
 from jobseal.signals import Effects
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 
 Effect = Literal["read", "write", "destructive"]
+Mode = Literal["read_only", "ask", "full"]
+Verdict = Literal["allowed", "approval_needed", "blocked"]
 State = Literal[
     "awaiting_approval", "scheduled", "blocked", "queued", "running", "generating",
     "needs_review", "succeeded", "failed", "cancelled",
@@ -21,6 +25,15 @@ Resolution = Literal["succeeded", "failed", "rerun", "attach"]
 STATES: tuple[State, ...] = get_args(State)
 FINAL = frozenset({"succeeded", "failed", "cancelled"})
 SETTLED = FINAL | {"needs_review"}
+
+
+def checked(model: type[M], subject: str, /, **fields: Any) -> M:
+    """A document made from a caller's values, or the refusal that names the wrong ones."""
+    try:
+        return model(**fields)
+    except ValidationError as error:
+        wrong = ((".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")) for e in error.errors())
+        raise field_errors("invalid_request", subject, wrong) from None
 
 
 class Progress(BaseModel):
@@ -77,9 +90,37 @@ class JobArtifact(BaseModel):
         return Artifact(sha256=self.sha256, size=self.size, name=self.name, media_type=self.media_type)
 
 
+class Preflight(BaseModel):
+    """What was decided about a call before it was admitted."""
+
+    decision: Verdict
+    reason: str
+    next: str
+
+
+class Approval(BaseModel):
+    id: str = Field(description="Stands for everything that the job shows. A decision must name it.")
+    state: Literal["pending", "approved", "denied", "expired", "withdrawn"]
+    expires_at: AwareDatetime = Field(description="For the decision; once it is approved, for the start.")
+    decided_by: str | None = None
+    decided_at: AwareDatetime | None = None
+    note: str | None = None
+
+
+class Ruling(BaseModel):
+    """What an approver looked at."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    approval_id: Word
+    fingerprint: Word
+    note: str | None = Field(default=None, max_length=limits.INTENT_CHARS)
+
+
 class JobInfo(BaseModel):
     id: str
     tool: str
+    alias: str | None = Field(default=None, description="The narrower name under which the tool was called.")
     version: str
     queue: str
     tenant: str
@@ -89,6 +130,12 @@ class JobInfo(BaseModel):
     waiting: str | None = Field(default=None, description="Why a job that is ready has not started.")
     fingerprint: str
     input: dict[str, Any] | None = Field(description="With defaults filled in. Null if the record is damaged.")
+    effect: str = "read"
+    identity: str | None = Field(default=None, description="The execution identity: what the call acts on.")
+    mode: str = "full"
+    submitted_by: str = ""
+    intent: str | None = Field(default=None, description="Why, in the submitter's words.")
+    preflight: Preflight | None = Field(default=None, description="For a dry run, that of the real call.")
     dry_run: bool = False
     priority: int = 0
     attempt: int = 0
@@ -96,16 +143,18 @@ class JobInfo(BaseModel):
     result: Any = None
     result_artifact: str | None = Field(default=None, description="The artifact that holds a large result.")
     error: JobError | None = Field(default=None, description="Why it stopped, or why its last attempt did.")
-    approval: dict[str, Any] | None = None
+    approval: Approval | None = None
     generation: Generation | None = None
     artifacts: list[JobArtifact] = []
     warnings: list[JobWarning] = []
     cost: float | None = None
     cancel_requested: bool = False
+    parent: str | None = None
     retry_of: str | None = None
     retried_as: str | None = None
     created_at: AwareDatetime
     due_at: AwareDatetime | None = Field(default=None, description="When a scheduled job becomes ready.")
+    start_by: AwareDatetime | None = None
     started_at: AwareDatetime | None = None
     finished_at: AwareDatetime | None = None
 
@@ -142,6 +191,7 @@ class JobFilter(BaseModel):
     tool: Word | None = None
     tenant: Word | None = None
     batch: Word | None = None
+    held: bool | None = Field(default=None, description="With true, only jobs that wait to be released.")
     code: Word | None = Field(default=None, description="The error's code.")
     cause: Word | None = Field(default=None, description="The error's cause.")
     since: AwareDatetime | None = Field(default=None, description="It reached its state at or after this time.")
@@ -226,7 +276,12 @@ class ToolInfo(BaseModel):
     description: str
     effect: Effect
     repeatable: bool
-    dry_run: bool = Field(description="Whether the tool has a dry run.")
+    dry_run: bool = Field(description="Whether the tool has a stand-in for dry runs.")
+    requires: Mode = Field(description="The narrowest permission mode that may call it.")
+    approval: Literal["always"] | None
+    hold: bool
+    alias_of: str | None = Field(default=None, description="The tool that this one narrows.")
+    fixed: dict[str, Any] = Field(default={}, description="The arguments that an alias fixes.")
     queue: str
     provider: str | None
     timeout: float

@@ -8,7 +8,7 @@ from jobseal.ledger.scripts import Call, Flow, call
 from jobseal.ledger.views import integer
 from jobseal.signals import Effects, Trouble
 
-NoteType = Literal["progress", "log", "warning", "artifact", "checkpoint"]
+NoteType = Literal["progress", "log", "warning", "artifact", "checkpoint", "command"]
 Intent = Literal["go", "cancelled", "stale"]
 OutcomeKind = Literal[
     # Of any attempt

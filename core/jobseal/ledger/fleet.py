@@ -80,8 +80,8 @@ def release_due() -> Flow[int]:
     return int((yield call("release_due", limit=BATCH)))
 
 
-def purge(retention: float) -> Flow[int]:
-    return int((yield call("purge", retention=round(retention * 1000), limit=BATCH)))
+def purge(retention: float, *, archiving: bool = False) -> Flow[int]:
+    return int((yield call("purge", retention=round(retention * 1000), limit=BATCH, archiving=archiving)))
 
 
 def condemn(tenant: str, sha256: str) -> Flow[bool]:

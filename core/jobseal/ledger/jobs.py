@@ -24,17 +24,17 @@ class Tail:
     progress: Event | None  # the latest, whether or not it is among the stored events
 
 
-def admit(order: Order, seal: str, retry_of: str | None, confirm: bool) -> Flow[str]:
+def admit(order: Order, **terms: Any) -> Flow[str]:
     """The job's id: the order's own, or that of the job which the same request made before."""
-    return str(accepted((yield durable_call("admit", **vars(order), seal=seal, retry_of=retry_of, confirm=confirm))))
+    return str(accepted((yield durable_call("admit", **vars(order), **terms))))
 
 
 def get(id: str, tenant: str | None = None) -> Flow[Stored]:
     return Stored.parse(accepted((yield call("get", id=_plausible(id), tenant=tenant))))
 
 
-def cancel(id: str, tenant: str | None = None) -> Flow[Stored]:
-    return Stored.parse(accepted((yield durable_call("cancel", id=_plausible(id), tenant=tenant))))
+def cancel(id: str, tenant: str | None, actor: str) -> Flow[Stored]:
+    return Stored.parse(accepted((yield durable_call("cancel", id=_plausible(id), tenant=tenant, actor=actor))))
 
 
 def resolve(id: str, decision: Decision, actor: str, value: str | None, files: dict[str, str]) -> Flow[Stored]:
@@ -64,7 +64,7 @@ def events(id: str, tenant: str | None, cursor: str | None, limit: int) -> Flow[
 
 def page(where: JobFilter, cursor: str | None, limit: int) -> Flow[tuple[list[Stored], str | None]]:
     """Up to `limit` jobs, newest first. A rare filter may give a short or empty page with more to follow."""
-    conditions: dict[str, Any] = where.model_dump(include={"state", "tool", "tenant", "batch", "code", "cause"})
+    conditions: dict[str, Any] = where.model_dump(include={"state", "tool", "tenant", "batch", "held", "code", "cause"})
     if where.tool:
         conditions["tool"], _, conditions["version"] = where.tool.partition("@")
     conditions["since"] = where.since and round(where.since.timestamp() * 1000)

@@ -15,6 +15,7 @@ TEMPLATES = {
     "ready": "ready:{}",  # per lane: job ids by priority, then age
     "heads": "heads",  # lanes with ready jobs, by their first job's place
     "scheduled": "scheduled",  # job ids by due time
+    "last_starts": "last-starts",  # job ids by the time at which they are too late to start
     "steps": "steps:{}",  # per lane: generations by the time of their next step
     "fetches": "fetches:{}",  # the same, for output that expires: these go first, whatever the provider's state
     "suspects": "suspects:{}",  # the same, for those that were mid-step when a poller died
@@ -44,8 +45,13 @@ TEMPLATES = {
     "holds": "holds:{}",  # per job: the set of files that it takes or made
     "held": "held",  # hash: file -> how many jobs hold it
     "condemned": "condemned:{}",  # a file that is being deleted; expires
+    # History
+    "journal": "journal",  # refusals and operators' acts, numbered along with the jobs
+    "refusals": "refusals",  # hash: actor -> how many were journalled this minute; expires
+    "archive": "archive",  # BLOCK:SEGMENT by block: where the archive has the jobs with those numbers
+    "archived": "archived",  # job ids that are in the archive, and can be removed
     # The rest
-    "meta": "meta",  # hash: format, counters, the reaper's pulse
+    "meta": "meta",  # hash: format, counters, the reaper's pulse, the archive's head
     "api_keys": "api-keys",  # hash: key id -> sealed record
     "celery": "celery:",  # the prefix of all that Celery keeps
     "wakeups": "celery:{}",  # per lane: a Celery queue

@@ -23,6 +23,10 @@ _REFUSALS: dict[str, tuple[str, str, str | None]] = {
     "stale_attempt": ("stale_attempt", "The job is at attempt {}, not the one that you named.", None),
     "unverified_job": ("unverified_job", "The job failed verification, so it can never run or succeed.", None),
     "not_a_generation": ("wrong_state", "Only a generation has a reference to attach.", "Choose another outcome."),
+    "already_decided": ("already_decided", "The job's approval has been decided, and is decided only once.", None),
+    "approval_expired": ("approval_expired", "The time for a decision has passed.", None),
+    "not_awaiting": ("wrong_state", "The job is `{}`, so there is nothing to decide.", None),
+    "not_held": ("wrong_state", "The job is `{}` and not held, so there is nothing to release.", None),
     "was_cancelled": ("wrong_state", "The job was cancelled, so it never runs again.", "Resolve it as `failed`."),
 }
 

@@ -24,9 +24,7 @@ FORMAT = 1
 
 T = TypeVar("T")
 
-_CONSTANTS = {"FORMAT": FORMAT} | {
-    name: getattr(limits, name) for name in ("CRASHES", "NOTES_PER_JOB", "EVENTS_PER_JOB", "CANCEL_SECONDS")
-}
+_CONSTANTS = {"FORMAT": FORMAT} | {name: value for name, value in vars(limits).items() if type(value) is int}
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,13 +66,13 @@ def load(app: str, name: str) -> Script:
     main = _read(f"{name}.lua")
     body = "\n".join([*_includes(main, {}).values(), main])
     declared = [parameter.partition(":") for parameter in _header(main, "in")]
-    keys = Keys(app)
+    keys, words = Keys(app), set(re.findall(r"\b[A-Z_]+\b", body))
     lines = [
         f"#!lua flags={','.join(_header(main, 'flags') or ['allow-oom']).replace('none', '')}",
         "local function given(value) if value ~= '' then return value end end",
         _table("A", {p: f"{'tonumber' if kind else 'given'}(ARGV[{i}])" for i, (p, _, kind) in enumerate(declared, 1)}),
         _table("K", {key: keys.lua(key) for key in sorted(set(re.findall(r"\bK\.(\w+)", body)))}),
-        *(f"local {constant} = {value}" for constant, value in _CONSTANTS.items() if constant in body),
+        *(f"local {constant} = {value}" for constant, value in _CONSTANTS.items() if constant in words),
         body,
     ]
     source = "\n".join(lines)

@@ -5,15 +5,35 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from jobseal.jobs.records import FINAL, SETTLED, Event, Generation, JobArtifact, JobError, JobInfo, Progress, Provenance
+from jobseal import canonical
+from jobseal.guards import consent, rules
+from jobseal.jobs.records import (
+    FINAL,
+    SETTLED,
+    Approval,
+    Event,
+    Generation,
+    JobArtifact,
+    JobError,
+    JobInfo,
+    Preflight,
+    Progress,
+    Provenance,
+)
 
 # What the ledger itself decides has no stored text. These are by cause.
 _MESSAGES = {
     "cancelled": "The job was cancelled.",
+    "denied": "An approver denied the job.",
+    "stale": "The job had not started by its `start_by`, so it never will.",
+    "approval_expired": "The job's approval expired before it was decided, or before the job could start.",
     "replaced": "No worker could run the job, so it was prepared afresh as the job in `retried_as`.",
     "no_poller": "The job was cancelled, but no poller has its code, so the provider was not told.",
     "worker_lost": "The job's worker died, or was cut off from Redis for longer than its lease.",
 }
+
+
+_SHOWN = ("alias", "effect", "mode", "batch", "result_artifact", "retry_of", "retried_as")
 
 
 @dataclass(frozen=True)
@@ -35,14 +55,24 @@ class Stored:
         record, state = self.record, self.record["state"]
         call = self._json("call")
         call = call if isinstance(call, dict) else {}
+        if "approval" in record and canonical.digest(self.data.get("call", "")) != record.get("fingerprint"):
+            call = {}  # an approver must never be shown one input beside the fingerprint of another
         progress = self._json("progress")
         files = [self._json(name) for name in sorted(self.data) if name.startswith("file:")]
         return JobInfo(
             **{name: record.get(name, "") for name in ("id", "tool", "version", "queue", "tenant", "fingerprint")},
-            **{name: record[name] for name in ("batch", "result_artifact", "retry_of", "retried_as") if name in record},
+            **{name: record[name] for name in _SHOWN if name in record},
             state=state,
             waiting=record.get("waiting"),
             input=call["input"] if isinstance(call.get("input"), dict) else None,
+            identity=None if call.get("identity") is None else str(call["identity"]),
+            submitted_by=record.get("principal", ""),
+            intent=record.get("purpose"),
+            preflight=Preflight(
+                **rules.describe(record.get("rule", ""), record.get("alias") or record.get("tool", ""))
+            ),
+            approval=self._approval(),
+            start_by=moment(record["start_by"]) if "start_by" in record else None,
             dry_run=bool(call.get("dry_run")),
             priority=integer(record.get("priority")),
             attempt=integer(record.get("attempt")),
@@ -59,6 +89,22 @@ class Stored:
             started_at=moment(record["started"]) if "started" in record else None,
             finished_at=moment(record.get("changed")) if state in FINAL else None,
         )
+
+    def _approval(self) -> Approval | None:
+        record = self.record
+        if "approval" not in record:
+            return None
+        shown: dict[str, Any] = {"state": "pending" if record["state"] == "awaiting_approval" else "withdrawn"}
+        if decision := consent.claimed("decision", record):
+            shown = {
+                "state": "approved" if decision.get("approved") else "denied",
+                "decided_by": str(decision.get("by")),
+                "decided_at": moment(decision.get("at")),
+                "note": str(decision["note"]) if decision.get("note") else None,
+            }
+        if record.get("code") == "approval_expired":
+            shown["state"] = "expired"
+        return Approval(id=consent.approval_id(record), expires_at=moment(record.get("valid_until")), **shown)
 
     def _artifact(self, listing: dict[str, Any]) -> JobArtifact:
         origin = {name: self.record.get(name, "") for name in ("tool", "version", "fingerprint")}

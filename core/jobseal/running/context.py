@@ -35,8 +35,8 @@ class Notes(Protocol):
     def add(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> None:
         """Record it soon, and before the attempt's outcome. Never blocks."""
 
-    def checkpoint(self, claim: Claim, data: str) -> None:
-        """Record it before returning."""
+    def record(self, claim: Claim, type: NoteType, data: str) -> bool:
+        """Record it before returning, and say whether that was possible. If not, it follows later."""
 
     async def pace(self, provider: str) -> None:
         """Wait until the provider's rate allows a further request."""
@@ -111,8 +111,7 @@ class Context:
         text = results.write(results.jsonable(value))
         if len(text) > limits.CHECKPOINT_BYTES:
             raise ValueError(f"A checkpoint may have {limits.CHECKPOINT_BYTES:,} bytes. Put more in `ctx.save`.")
-        with self._abort.shielded():
-            self._notes.checkpoint(self._claim, text)
+        self._record("checkpoint", text)
 
     @cached_property
     def restored(self) -> Any:
@@ -209,6 +208,10 @@ class Context:
         if (listed is None or listed.sha256 != artifact.sha256) and len(self._files) < limits.ARTIFACTS_PER_JOB:
             self._store.require(artifact)
             self._attach(artifact)
+
+    def _record(self, type: NoteType, data: str) -> bool:
+        with self._abort.shielded():
+            return self._notes.record(self._claim, type, data)
 
     def _note(self, type: NoteType, data: str, name: str | None = None) -> None:
         with self._abort.shielded():

@@ -8,10 +8,16 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from jobseal import canonical, limits
 from jobseal.errors import JobsealError, field_errors
+from jobseal.guards import rules
+from jobseal.guards.actor import CODE
+from jobseal.guards.rules import Rule
+from jobseal.jobs.records import Mode
+from jobseal.tools.contract import exact
 
 if TYPE_CHECKING:
     from jobseal.deployment import Deployment
@@ -20,17 +26,19 @@ R = TypeVar("R")
 
 FORMAT = "js1"
 DEFAULT_TENANT = "default"
-CODE = "code"  # the principal of code that holds the secret
 
 # The fields of a job's record that its seal covers. The fingerprint stands for the call.
 SEALED = (
     "id", "fingerprint", "tenant", "principal", "tool", "version", "kind", "effect", "repeatable",
-    "queue", "contract", "timeout", "retries", "submit_token", "unset", "provider",
+    "queue", "contract", "timeout", "retries", "submit_token", "unset", "provider", "rule",
 )  # fmt: skip
+SEALED_IF_SET = ("mode", "alias", "purpose", "approval", "hold", "start_by")
 
 
 def sealed_text(record: Mapping[str, object]) -> str:
-    return "\n".join([str(record.get(field, "")) for field in SEALED])
+    lines = [str(record.get(field, "")) for field in SEALED]
+    lines += [f"{field}={canonical.plain(str(record[field]))}" for field in SEALED_IF_SET if record.get(field)]
+    return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,9 @@ class Options:
     tenant: str = DEFAULT_TENANT
     dry_run: bool = False
     principal: str = CODE
+    mode: Mode = "full"
+    intent: str | None = None
+    start_by: datetime | timedelta | None = None
 
     def changed(self, **given: Any) -> Options:
         new = replace(self, **{name: value for name, value in given.items() if value is not None})
@@ -55,9 +66,22 @@ class Options:
             wrong.append(("priority", f"Must be a whole number from -{limits.PRIORITY} to {limits.PRIORITY}"))
         if not (isinstance(new.tenant, str) and re.fullmatch(limits.NAME_PATTERN, new.tenant)):
             wrong.append(("tenant", "Must be up to 64 letters, digits, `_`, `.` or `-`"))
+        if new.mode not in rules.MODES:
+            wrong.append(("mode", f"Must be one of {', '.join(rules.MODES)}"))
+        if new.intent is not None and not (isinstance(new.intent, str) and len(new.intent) <= limits.INTENT_CHARS):
+            wrong.append(("intent", f"Must be text of at most {limits.INTENT_CHARS} characters"))
+        if not (new.start_by is None or isinstance(new.start_by, timedelta) or getattr(new.start_by, "tzinfo", None)):
+            wrong.append(("start_by", "Must be a timedelta, or a datetime with a time zone"))
         if wrong:
             raise field_errors("invalid_request", "Bad options", wrong)
         return new
+
+    def last_start(self) -> int | None:
+        if self.start_by is None:
+            return None
+        by = self.start_by
+        seconds = time.time() + by.total_seconds() if isinstance(by, timedelta) else by.timestamp()
+        return max(1, round(min(seconds, time.time() + 2 * limits.DELAY_SECONDS) * 1000))
 
 
 @dataclass
@@ -85,10 +109,32 @@ class Order:
     files: str  # the hashes of the artifacts in its input
     delay: int
     priority: int
+    rule: Rule
+    mode: Mode | None = None  # None stands for `full`, which most jobs have, and so takes no room in Redis
+    alias: str | None = None
+    purpose: str | None = None  # the submitter's intent. In the ledger, `intent` is that to submit to a provider.
+    approval: int | None = None
+    hold: int | None = None
+    start_by: int | None = None
+    dry_run: bool = False
+    void: bool = False  # a dry run with no stand-in: there is only the decision to show
     key: str | None = None  # digest of the idempotency key
     request: str | None = None  # digest of the request that the key stands for
     expires: int | None = None
     missing_file: str | None = None  # collected since it was prepared; that matters unless the job exists already
+
+    @property
+    def name(self) -> str:
+        """What the caller called it."""
+        return self.alias or self.tool
+
+    def tighten(self, rule: Rule, mode: Mode = "full") -> None:
+        """Whatever is learned after `prepare` can only make its terms stricter."""
+        self.rule = rules.stricter(self.rule, rule)
+        if mode != "full":
+            self.mode = rules.narrower(self.mode or "full", mode)
+        if rules.verdict(self.rule) == "approval_needed" and not self.approval and not self.dry_run:
+            self.approval, self.contract = 1, exact(self.contract)
 
     def snapshot(self, deployment: Deployment) -> Snapshot[Any]:
         fields = vars(self) | {"expires": int((time.time() + deployment.settings.snapshot_ttl) * 1000)}

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from jobseal import canonical, limits, scrub
 from jobseal.artifacts.artifact import Binding
 from jobseal.errors import JobsealError, field_errors
+from jobseal.guards import rules
 from jobseal.snapshots import unset
 from jobseal.snapshots.order import Options, Order
 from jobseal.snapshots.sameness import difference
@@ -26,6 +27,10 @@ def prepare(
     deployment: Deployment, spec: Spec, arguments: dict[str, Any], options: Options, *, as_json: bool = False
 ) -> Order:
     """`as_json` says that the arguments are JSON values, and not Python objects."""
+    named, alias = spec, spec.alias
+    if alias:
+        spec, arguments = alias.base, alias.complete(named.name, arguments, as_json=as_json)
+    void = options.dry_run and spec.dry_run is None
     if options.dry_run:
         spec = spec.as_dry_run()
     declared = spec.declared
@@ -36,7 +41,7 @@ def prepare(
         raise JobsealError("too_large", f"A job may take {limits.ARTIFACTS_PER_JOB} files.", "Pack them in an archive.")
     for artifact in binding.found:
         binding.store.require(artifact)
-    call = _call(spec, frozen, _identity(spec, restored))
+    call = _call(spec, frozen, _identity(spec, restored), options.mode, named.label if alias else None)
     order = Order(
         id=secrets.token_hex(16),
         call=call,
@@ -59,10 +64,18 @@ def prepare(
         files=",".join({artifact.sha256: None for artifact in binding.found}),
         delay=round(options.delay * 1000),
         priority=options.priority,
+        rule=rules.rule_for(named.declared, options.mode),
+        alias=named.name if alias else None,
+        purpose=scrub.message(options.intent, limits.INTENT_CHARS) if options.intent else None,
+        hold=1 if named.declared.hold and not options.dry_run else None,
+        start_by=options.last_start(),
+        dry_run=options.dry_run,
+        void=void,
     )
+    order.tighten(order.rule, options.mode)
     if options.idempotency_key is not None:
         # Before defaults and without the version: a default_factory or a deploy must not make a repeat differ.
-        request = [declared.name, spec.signature.codec.dump(given, exclude_unset=True), options.dry_run]
+        request = [named.name, spec.signature.codec.dump(given, exclude_unset=True), options.dry_run]
         set_key(order, options.idempotency_key, request)
     return order
 
@@ -123,17 +136,19 @@ def _unwritable(spec: Spec, given: BaseModel) -> Iterator[tuple[str, str]]:
 def _identity(spec: Spec, arguments: BaseModel) -> str | None:
     try:
         return spec.identity(vars(arguments))
+    except JobsealError:
+        raise
     except Exception as error:
         raise _user_code_failed(spec, "The execution identity", error) from error
 
 
-def _call(spec: Spec, frozen_input: str, identity: str | None) -> str:
+def _call(spec: Spec, frozen_input: str, identity: str | None, mode: str, alias: str | None) -> str:
     """The canonical call. Its keys are written in sorted order, around the input that is canonical already."""
     declared = spec.declared
-    dry_run = '"dry_run":true,' if spec.is_dry_run else ""
+    head = (f'"alias":"{alias}",' if alias else "") + ('"dry_run":true,' if spec.is_dry_run else "")
     return (
-        f'{{{dry_run}"effect":"{declared.effect}","format":{canonical.FORMAT},'
-        f'"identity":{canonical.dumps(identity)},"input":{frozen_input},"mode":"full",'
+        f'{{{head}"effect":"{declared.effect}","format":{canonical.FORMAT},'
+        f'"identity":{canonical.dumps(identity)},"input":{frozen_input},"mode":"{mode}",'
         f'"tool":"{declared.name}","version":"{declared.version}"}}'
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 
 from jobseal import canonical
 from jobseal.artifacts.artifact import Binding
+from jobseal.guards import consent, rules
 from jobseal.snapshots import unset
 from jobseal.snapshots.order import sealed_text
 from jobseal.tools.codec import problems
@@ -44,6 +46,7 @@ def verify(deployment: Deployment, record: Mapping[str, Any], call: str) -> dict
 def restore(deployment: Deployment, record: Mapping[str, Any], stored_call: str) -> Restored:
     call = verify(deployment, record, stored_call)
     spec = _compatible(deployment, record, call)
+    _permitted(deployment, record, spec)
     arguments = _arguments(spec, call["input"], Binding(deployment.store(record["tenant"])))
     if record.get("unset"):
         unset.apply(record["unset"], arguments)
@@ -54,6 +57,25 @@ def restore(deployment: Deployment, record: Mapping[str, Any], stored_call: str)
 def recognise(deployment: Deployment, record: Mapping[str, Any], stored_call: str) -> Spec:
     """The tool of a verified job, for a step that has no use for its arguments."""
     return _compatible(deployment, record, verify(deployment, record, stored_call))
+
+
+def _permitted(deployment: Deployment, record: Mapping[str, Any], spec: Spec) -> None:
+    """The ledger has checked all this, but its state is only as good as whoever can write to Redis."""
+    if "ended" in record:
+        raise Unverified("state_changed", "The job had ended, and was put back in line by hand.")
+    today = "allowed" if spec.is_dry_run else rules.verdict(rules.rule_for(spec.declared, record.get("mode") or "full"))
+    if "blocked" in (today, rules.verdict(record["rule"])):
+        raise Unverified("blocked", f"`{spec.name}` no longer allows the mode that the job was accepted with.")
+    last_start = int(record.get("start_by") or sys.maxsize)
+    if record.get("approval") or today == "approval_needed":
+        decision = consent.verified(deployment.sealer, "decision", record)
+        if not decision or not decision["approved"]:
+            raise Unverified("not_approved", "The job needs approval, and has none that was given for it.")
+        last_start = min(last_start, decision["until"])
+    if record.get("hold") and not consent.verified(deployment.sealer, "release", record):
+        raise Unverified("not_released", "The job is held, and nobody has released it.")
+    if "begun" not in record and int(record.get("now", 0)) > last_start:
+        raise Unverified("state_changed", "The time by which the job had to start was changed by hand.")
 
 
 def _same_identity(spec: Spec, arguments: dict[str, Any], accepted: str | None) -> None:

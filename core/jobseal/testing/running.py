@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from jobseal.artifacts.artifact import Artifact
 from jobseal.artifacts.images import Image
 from jobseal.deployment import Deployment
 from jobseal.errors import WITHOUT_RESULT
+from jobseal.guards import consent, rules
 from jobseal.jobs.records import Event, JobInfo
 from jobseal.ledger import views
 from jobseal.ledger.attempts import Claim, NoteType, Outcome
@@ -86,6 +88,13 @@ class Trial:
         }
         seal = deployment.sealer.seal("job", sealed_text(self._record))
         self._record |= {"seal": seal, "state": "queued", "created": _now()}
+        if rules.verdict(order.rule) == "blocked":
+            raise rules.refusal(order.rule, order.name)
+        # A test is of the tool, so whatever waits for a person is taken as granted.
+        granted = {"approved": True, "by": "test", "at": _now(), "until": sys.maxsize}
+        self._record["decision"] = consent.write(deployment.sealer, "decision", self._record, **granted)
+        self._record["release"] = consent.write(deployment.sealer, "release", self._record)
+        self._void = order.void
 
     def info(self) -> JobInfo:
         return views.Stored(self._record, self._data).info()
@@ -100,6 +109,9 @@ class Trial:
 
     def _run(self) -> None:
         self._record |= {"attempt": 1, "started": _now(), "token": "test.1"}
+        if self._void:
+            self._settle(Outcome("succeeded", value="null"))
+            return
         runtime = Runtime(self._app)
         runtime.deployment = self._deployment
         try:
@@ -178,8 +190,12 @@ class Trial:
         if type != "log":
             self._data[f"{type.replace('artifact', 'file')}:{name}" if name else type] = data
 
-    def checkpoint(self, claim: Claim, data: str) -> None:
-        self._data["checkpoint"] = data
+    def record(self, claim: Claim, type: NoteType, data: str) -> bool:
+        if type == "checkpoint":
+            self._data[type] = data
+        else:
+            self.add(claim, type, data)
+        return True
 
     async def pace(self, provider: str) -> None:
         pass

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 from jobseal import limits, scrub
 from jobseal.errors import JobsealError
 from jobseal.jobs.records import CatalogInfo, LoadError
+from jobseal.tools import alias
 from jobseal.tools import spec as specs
 from jobseal.tools.provider import REPAIR
 from jobseal.tools.signature import DefinitionError
@@ -37,6 +38,8 @@ class Registration:
     target: Any
     options: dict[str, Any]
     dry_run: Callable[..., Any] | None = None
+    make: Callable[[Any, dict[str, Any]], tuple[Any, dict[str, Any]]] | None = None  # the real target and options
+    narrows: Registration | None = None  # for an alias
     spec: Spec | None = None
     cause: str | None = None
 
@@ -72,7 +75,10 @@ class Catalog:
     def add(self, registration: Registration) -> None:
         if registration not in self._registrations:
             self._registrations.append(registration)
-        registration.spec, self._current = None, False
+        for changed in self._registrations:
+            if registration in (changed, changed.narrows):
+                changed.spec = None
+        self._current = False
 
     def spec_of(self, registration: Registration) -> Spec:
         self.load()
@@ -88,6 +94,10 @@ class Catalog:
     def specs(self) -> list[Spec]:
         self.load()
         return [r.spec for r in self._registrations if r.spec and r.cause is None]
+
+    def runnable(self) -> list[Spec]:
+        """An alias's jobs are those of the tool that it narrows."""
+        return [spec for spec in self.specs() if not spec.alias]
 
     def info(self) -> CatalogInfo:
         """What callers are shown, which leaves out the tools that run providers' repair hooks."""
@@ -164,7 +174,13 @@ class Catalog:
 def _check(registration: Registration) -> None:
     if registration.spec is None and registration.cause is None:
         try:
-            registration.spec = specs.build(registration.target, registration.options, registration.dry_run)
+            if base := registration.narrows:
+                registration.spec = alias.build(base.checked(), registration.options)
+            else:
+                target, options = registration.target, registration.options
+                if registration.make:
+                    target, options = registration.make(target, options)
+                registration.spec = specs.build(target, options, registration.dry_run)
         except Exception as error:
             registration.cause = _cause(error)
 

@@ -51,6 +51,11 @@ def contract_id(head: Iterable[Any], shapes: dict[str, Any]) -> str:
     return canonical.digest(canonical.dumps([*head, shapes]))[:16]
 
 
+def exact(contract: str) -> str:
+    """For a job that needs approval: no parameter may be added that the approver did not see."""
+    return f"{contract}x"
+
+
 def lane(queue: str, tool: str, contract: str) -> str:
     """The jobs that the same workers can run. Ready sets and wake-up queues are keyed by it."""
     return f"{queue}/{tool}/{contract}"

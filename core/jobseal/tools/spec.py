@@ -4,17 +4,19 @@ import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError
 
 from jobseal import limits
-from jobseal.errors import JobsealError
-from jobseal.jobs.records import DeclaredError, Effect, ToolInfo
+from jobseal.jobs.records import DeclaredError, Effect, Mode, ToolInfo
 from jobseal.signals import ToolError
 from jobseal.tools.codec import Codec, problems
-from jobseal.tools.contract import contract_id, lane, parameter_shapes
+from jobseal.tools.contract import contract_id, exact, lane, parameter_shapes
 from jobseal.tools.signature import DefinitionError, Signature, details_model, result_codec
+
+if TYPE_CHECKING:
+    from jobseal.tools.alias import Alias
 
 Kind = Literal["tool", "generation"]
 Role = Literal["submit", "poll", "accept", "cancel", "find"]
@@ -48,6 +50,9 @@ class Declaration(BaseModel):
     errors: tuple[type[ToolError], ...] = ()
     identity: Callable[..., str | None] | None = None
     provider: Name | None = None
+    requires: Mode = "read_only"
+    approval: Literal["always"] | None = None
+    hold: bool = False
     poll_every: Seconds = 2
     timeouts: dict[Role, Seconds] = {}
 
@@ -60,6 +65,7 @@ class Spec:
     result: Codec
     is_dry_run: bool = False
     dry_run: "Spec | None" = None
+    alias: "Alias | None" = None
 
     @property
     def name(self) -> str:
@@ -85,13 +91,19 @@ class Spec:
     def lane(self) -> str:
         return lane(self.declared.queue, self.name, self.contract)
 
+    @property
+    def lanes(self) -> list[str]:
+        """Its own, and that of its jobs that needed approval if it can have any."""
+        guarded = self.declared.effect != "read" or self.declared.approval
+        return [self.lane, *[lane(self.declared.queue, self.name, exact(self.contract))] * bool(guarded)]
+
     @cached_property
     def parameters(self) -> str:
         return ",".join(self._shapes)
 
     def accepts(self, contract: str, parameters: Collection[str]) -> bool:
         """Whether this code can run a job of that contract: it is the same but for added constant defaults."""
-        if contract == self.contract:
+        if contract in (self.contract, exact(self.contract)):
             return True
         added = self._shapes.keys() - parameters
         return added <= self.signature.constant_defaults and contract == self._contract_over(parameters)
@@ -107,22 +119,30 @@ class Spec:
     def identity_parameters(self) -> list[str]:
         return list(inspect.signature(self.declared.identity).parameters) if self.declared.identity else []
 
+    def free(self, input: dict[str, Any]) -> dict[str, Any]:
+        """A job's input as a caller would give it: without what an alias fixes."""
+        return {name: value for name, value in input.items() if not (self.alias and name in self.alias.fixed)}
+
     def role_timeout(self, role: Role) -> float:
         return self.declared.timeouts.get(role, ROLE_TIMEOUTS[role])
 
     def as_dry_run(self) -> "Spec":
-        if self.dry_run is None:
-            raise JobsealError("dry_run_unsupported", f"`{self.name}` has no dry run.")
-        return self.dry_run
+        return self.dry_run or self._without_stand_in
+
+    @cached_property
+    def _without_stand_in(self) -> "Spec":
+        return Spec(_harmless(self.declared), self.target, self.signature, Codec(None), is_dry_run=True)
 
     @cached_property
     def info(self) -> ToolInfo:
         return ToolInfo(
             **self.declared.model_dump(include=set(ToolInfo.model_fields) - {"errors"}),
-            description=inspect.cleandoc(self.target.__doc__ or ""),
+            description=inspect.cleandoc((self.alias and self.alias.description) or self.target.__doc__ or ""),
             repeatable=self.repeatable,
             dry_run=self.dry_run is not None,
             contract=self.contract,
+            alias_of=self.alias.base.label if self.alias else None,
+            fixed=self.alias.shown if self.alias else {},
             input_schema=self.signature.codec.json_schema(by_alias=True),
             result_schema=self.result.json_schema(),
             errors=[
@@ -146,12 +166,16 @@ class Spec:
         )
 
 
-def build(target: Any, options: dict[str, Any], rehearse: Callable[..., Any] | None) -> Spec:
-    """Check a registration. Raises whatever keeps it from being a tool."""
+def declare(options: dict[str, Any]) -> Declaration:
     try:
-        declared = Declaration(**options)
+        return Declaration(**options)
     except ValidationError as error:
         raise DefinitionError("; ".join(f"`{field}`: {why}" for field, why in problems(error)) + ".") from None
+
+
+def build(target: Any, options: dict[str, Any], rehearse: Callable[..., Any] | None) -> Spec:
+    """Check a registration. Raises whatever keeps it from being a tool."""
+    declared = declare(options)
     if declared.kind == "generation":
         _check_roles(target)
         signature, result = (
@@ -177,8 +201,11 @@ def _dry_run(declared: Declaration, real: Signature, function: Callable[..., Any
         raise DefinitionError("The dry run must take the same parameters as the tool.")
     # The input is checked exactly as for a real run, so a dry run that passes means something.
     own.model, own.codec = real.model, real.codec
-    harmless = declared.model_copy(update={"kind": "tool", "effect": "read", "provider": None})
-    return Spec(harmless, function, own, result_codec(function), is_dry_run=True)
+    return Spec(_harmless(declared), function, own, result_codec(function), is_dry_run=True)
+
+
+def _harmless(declared: Declaration) -> Declaration:
+    return declared.model_copy(update={"kind": "tool", "effect": "read", "provider": None, "approval": None})
 
 
 def _check_function(function: Any) -> None:

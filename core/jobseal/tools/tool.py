@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar
 
 from jobseal.jobs.handle import Job
+from jobseal.jobs.records import Mode
 from jobseal.snapshots.order import Options, Order, Snapshot
 from jobseal.snapshots.prepare import prepare
 from jobseal.tools.catalog import Registration
@@ -38,11 +40,21 @@ class Tool(Generic[P, R]):
         priority: int | None = None,
         tenant: str | None = None,
         dry_run: bool | None = None,
+        mode: Mode | None = None,
+        intent: str | None = None,
+        start_by: datetime | timedelta | None = None,
     ) -> Self:
         """A copy of the tool whose submissions use these options."""
         other = copy.copy(self)
         other._options = self._options.changed(
-            idempotency_key=idempotency_key, delay=delay, priority=priority, tenant=tenant, dry_run=dry_run
+            idempotency_key=idempotency_key,
+            delay=delay,
+            priority=priority,
+            tenant=tenant,
+            dry_run=dry_run,
+            mode=mode,
+            intent=intent,
+            start_by=start_by,
         )
         return other
 
@@ -62,6 +74,25 @@ class Tool(Generic[P, R]):
         self._registration.dry_run = function
         self.app._catalog.add(self._registration)
         return function
+
+    def alias(
+        self,
+        name: str,
+        fixed: Mapping[str, Any],
+        *,
+        description: str | None = None,
+        requires: Mode = "read_only",
+        approval: Literal["always"] | None = None,
+        hold: bool = False,
+    ) -> Tool[..., R]:
+        """Register this tool under another name, with some arguments fixed. The stricter rule of the two applies."""
+        base = self._registration
+        own = {"fixed": dict(fixed), "description": description, "requires": requires, "approval": approval}
+        registration = Registration(
+            base.target, own | {"hold": hold, "name": name, "version": base.options["version"]}, narrows=base
+        )
+        self.app._catalog.add(registration)
+        return Tool(self.app, registration)
 
     @property
     def _spec(self) -> Spec:

@@ -1,10 +1,10 @@
 -- Admit a sealed order as a job.
--- Out: {'admitted'}, {'existing', id} or a refusal. Events: queued or scheduled.
+-- Out: {'admitted'}, {'existing', id} or a refusal. Events: its first state, with the preflight's decision.
 -- Without allow-oom, Redis itself refuses this script at its memory limit.
 --- in: id call fingerprint seal tenant principal tool version kind effect repeatable queue contract parameters
 --- in: timeout retries submit_token delay:number priority key request expires:number retry_of confirm unset
---- in: provider files missing_file
---- use: ready stop files
+--- in: provider files missing_file mode rule alias purpose approval approval_ttl:number hold start_by void decision dry_run
+--- use: advance files
 --- flags: none
 
 local function existing(id)
@@ -60,27 +60,30 @@ if old then
     withdraw(old)
     stop(old, 'cancelled', {}, {code = 'replaced'})
   end
-  emit(old, 'retried', {job = A.id})
+  emit(old, 'retried', {job = A.id, by = A.principal})
 end
 
-local job = {id = A.id, seq = redis.call('HINCRBY', K.meta, 'jobs', 1)}
 local fields = {
-  seq = job.seq, created = now, fingerprint = A.fingerprint, seal = A.seal, tenant = A.tenant,
+  seq = redis.call('HINCRBY', K.meta, 'jobs', 1), created = now, fingerprint = A.fingerprint, seal = A.seal, tenant = A.tenant,
   principal = A.principal, tool = A.tool, version = A.version, kind = A.kind, effect = A.effect,
   repeatable = A.repeatable, queue = A.queue, contract = A.contract, timeout = A.timeout, retries = A.retries,
   submit_token = A.submit_token, priority = A.priority, key = A.key, request = A.request, retry_of = A.retry_of,
-  unset = A.unset, provider = A.provider,
+  unset = A.unset, provider = A.provider, mode = A.mode, rule = A.rule, alias = A.alias, purpose = A.purpose,
+  approval = A.approval, hold = A.hold, start_by = A.start_by, valid_until = A.approval and now + A.approval_ttl,
+  due = A.delay > 0 and now + A.delay,
   keep = A.expires,  -- a record outlives its snapshot, or admitting that again would run it again
 }
+local job = {id = A.id}
+for name, value in pairs(fields) do job[name] = value or nil end
 redis.call('HSET', K.data(job.id), 'call', A.call)
-redis.call('ZADD', K.all, job.seq, job.id)
-redis.call('ZADD', K.by_tool(A.tool), job.seq, job.id)
-redis.call('ZADD', K.by_tenant(A.tenant), job.seq, job.id)
+for _, index in ipairs(indexes_of(job)) do redis.call('ZADD', index, job.seq, job.id) end
 if A.key then redis.call('SET', K.idempotency(A.tenant, A.key), job.id) end
 if redis.call('HINCRBY', K.lane_jobs, lane_of(fields), 1) == 1 then
   redis.call('HSET', K.lanes, lane_of(fields), A.parameters or '')
   if A.provider then redis.call('HSET', K.lane_provider, lane_of(fields), A.provider) end
 end
-enqueue_after(job, A.delay, fields)
+local data = {preflight = A.decision, by = A.principal}
+watch_the_time(job)
+if A.void then succeed(job, fields, 'null', nil, data) else advance(job, fields, data) end
 for sha256 in string.gmatch(A.files or '', '%x+') do hold_file(job, sha256) end
 return {'admitted', job.id}

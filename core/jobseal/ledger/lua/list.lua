@@ -1,7 +1,7 @@
 -- Read jobs, newest first, from the smallest index that applies.
 -- It stops early after a bounded scan or a large reply, so a page may be short though more follow.
 -- Out: {views, the place to go on from or 0}.
---- in: state tool version tenant batch code cause since:number until_:number before:number limit:number
+--- in: state tool version tenant batch held code cause since:number until_:number before:number limit:number
 --- use: job
 --- flags: no-writes
 
@@ -17,7 +17,13 @@ local FIELDS = {'state', 'tool', 'version', 'tenant', 'batch', 'code', 'cause', 
 local function matches(id)
   local values = redis.call('HMGET', K.job(id), unpack(FIELDS))
   for i, field in ipairs(FIELDS) do
-    if A[field] and values[i] ~= A[field] then return false end
+    if A[field] and values[i] ~= A[field] and not (field == 'tool' and redis.call('HGET', K.job(id), 'alias') == A.tool) then
+      return false
+    end
+  end
+  if A.held then
+    local hold, release = unpack(redis.call('HMGET', K.job(id), 'hold', 'release'))
+    if not hold or release or not WAITING[values[1]] then return false end
   end
   local changed = number(values[#FIELDS])
   return values[1] and changed >= (A.since or 0) and changed < (A.until_ or math.huge)

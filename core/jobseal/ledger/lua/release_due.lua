@@ -1,5 +1,6 @@
--- Make scheduled jobs ready once their time has come, and wake the lanes of providers that may be free again.
--- Out: how many. Events: queued.
+-- Make scheduled jobs ready once their time has come, fail those that did not start in time,
+-- and wake the lanes of providers that may be free again.
+-- Out: how many. Events: queued, failed.
 --- in: limit:number
 --- use: ready
 
@@ -8,6 +9,12 @@ for _, id in ipairs(ids) do
   redis.call('ZREM', K.scheduled, id)
   local job = load(id)
   if job and job.state == 'scheduled' then enqueue(job, {}) end
+end
+
+for _, id in ipairs(redis.call('ZRANGE', K.last_starts, '-inf', now - 1, 'BYSCORE', 'LIMIT', 0, A.limit)) do
+  redis.call('ZREM', K.last_starts, id)
+  local job = load(id)
+  if job then expire_if_late(job) end
 end
 
 local providers = redis.call('ZRANGE', K.revisits, '-inf', now, 'BYSCORE', 'LIMIT', 0, A.limit)

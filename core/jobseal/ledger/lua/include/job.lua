@@ -3,6 +3,7 @@
 
 local FINAL = {succeeded = true, failed = true, cancelled = true}
 
+local WAITING = {awaiting_approval = true, scheduled = true, queued = true}
 local IN_FLIGHT = {running = true, generating = true}
 
 local function load(id)
@@ -30,6 +31,15 @@ end
 
 local function lane_of(job)
   return (job.queue or '') .. '/' .. (job.tool or '') .. '/' .. (job.contract or '')
+end
+
+-- The lists that a job is in for as long as it is kept.
+local function indexes_of(job)
+  return {K.all, K.by_tenant(job.tenant or ''), K.by_tool(job.tool or ''), job.alias and K.by_tool(job.alias)}
+end
+
+local function on_hold(job)
+  return job.hold and not job.release
 end
 
 -- `data` is a table, or JSON text that is passed through unread.
@@ -60,7 +70,8 @@ local function move(job, state, fields, data)
   end
   fields.state, fields.changed = state, now
   if FINAL[state] then
-    fields.phase = false
+    fields.phase, fields.ended = false, 1
+    if job.start_by or job.valid_until then redis.call('ZREM', K.last_starts, job.id) end
     redis.call('ZADD', K.finished, now, job.id)
     redis.call('HDEL', K.data(job.id), 'checkpoint')
   end
@@ -76,7 +87,10 @@ end
 
 -- The job as a reader gets it: its record, why it waits, and its data.
 local function view(job)
-  if job.state == 'queued' then
+  job.now = now
+  if WAITING[job.state] and on_hold(job) then
+    job.waiting = 'held'
+  elseif job.state == 'queued' then
     job.waiting = stranded(job) or held(load_provider(job.provider), true) or 'slots_busy'
   elseif job.state == 'generating' and not job.token then
     job.waiting = stranded(job) or held(load_provider(job.provider), false)

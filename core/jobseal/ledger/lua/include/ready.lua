@@ -1,5 +1,5 @@
 -- What is ready, and in which order. Limits and fairness belong in `take_ready`.
---- use: job wake
+--- use: late wake
 
 local function note_head(lane)
   local head = redis.call('ZRANGE', K.ready(lane), 0, 0, 'WITHSCORES')[2]
@@ -7,13 +7,17 @@ local function note_head(lane)
 end
 
 -- A job keeps the place it was admitted with, so a retry does not go to the back.
-local function enqueue(job, fields, data)
-  fields.due = false
-  move(job, 'queued', fields, data)
+local function line_up(job)
   local lane, place = lane_of(job), number(job.seq) - number(job.priority) * 1e13
   redis.call('ZADD', K.ready(lane), place, job.id)
   redis.call('ZADD', K.heads, 'LT', place, lane)
   wake(lane, job.kind, 1)
+end
+
+local function enqueue(job, fields, data)
+  fields.due = false
+  move(job, 'queued', fields, data)
+  if not on_hold(job) then line_up(job) end
 end
 
 local function enqueue_after(job, delay, fields, data)
@@ -28,6 +32,12 @@ local function withdraw(job)
   redis.call('ZREM', K.scheduled, job.id)
   redis.call('ZREM', K.ready(lane_of(job)), job.id)
   note_head(lane_of(job))
+end
+
+local function expire_if_late(job)
+  if not WAITING[job.state] or (last_start(job) or now) >= now then return false end
+  withdraw(job)
+  return fail_if_late(job)
 end
 
 local function provider_of(lane)
@@ -52,7 +62,7 @@ local function take_ready(worker)
     local id = redis.call('ZPOPMIN', K.ready(lane))[1]
     note_head(lane)
     local job = id and load(id)
-    if job and job.state == 'queued' then
+    if job and job.state == 'queued' and not fail_if_late(job) then
       let_through(provider, job, true)
       return job
     end

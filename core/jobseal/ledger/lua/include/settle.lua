@@ -82,6 +82,12 @@ local function settle(job, why)
   fields.suspect, why.delay = false, why.delay or 0
   if INTERRUPTED[kind] or kind == 'timeout' then why.effects = job.effect == 'read' and 'none' or 'possible' end
 
+  if kind == 'unavailable' or kind == 'unstarted' then
+    watch_the_time(job)
+  elseif last_start(job) then
+    fields.begun = 1
+  end
+
   report_health(job, why)
   if kind == 'succeeded' then return succeed(job, fields, why.value, why.artifact) end
   if kind == 'failed' or kind == 'cancelled' then return stop(job, kind, fields, why) end

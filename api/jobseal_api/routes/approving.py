@@ -1,0 +1,66 @@
+"""Approvals and holds."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from jobseal.guards import approvals
+from jobseal.jobs import operations
+from jobseal.jobs.records import BulkOutcome, JobInfo, Page, Ruling
+from jobseal.ledger import jobs
+from jobseal.ledger.scripts import Flow
+from jobseal_api import gate
+from jobseal_api.bodies import BulkRelease, BulkRuling, Paging
+from jobseal_api.gate import Authenticated
+
+router = gate.router("Approving")
+
+
+@router.get("/approvals")
+async def list_approvals(query: Annotated[Paging, Query()], caller: Authenticated) -> Page[JobInfo]:
+    """The jobs that await approval, newest first."""
+    where = caller.narrow(query).model_copy(update={"state": "awaiting_approval"})
+    found, cursor = await caller.run(jobs.page(where, query.cursor, query.limit))
+    return Page[JobInfo](items=[job.info() for job in found], next_cursor=cursor)
+
+
+@router.post("/jobs/{id}/approve")
+async def approve_job(id: str, body: Ruling, caller: Authenticated) -> JobInfo:
+    """Let the job run, exactly as it was shown."""
+    caller.must_be("approver", "approve jobs")
+    return await caller.run(approvals.decide(caller.deployment, id, caller.actor, body, approve=True))
+
+
+@router.post("/jobs/{id}/deny")
+async def deny_job(id: str, body: Ruling, caller: Authenticated) -> JobInfo:
+    """End the job as `cancelled`, with the code `denied`."""
+    caller.must_be("approver", "deny jobs")
+    return await caller.run(approvals.decide(caller.deployment, id, caller.actor, body, approve=False))
+
+
+@router.post("/approvals")
+async def decide_jobs(body: BulkRuling, caller: Authenticated) -> BulkOutcome:
+    """Approve or deny up to 100 jobs. Each is named with what was shown of it; there is no deciding by filter."""
+    caller.must_be("approver", "approve jobs")
+
+    def decide(id: str) -> Flow[JobInfo]:
+        return approvals.decide(caller.deployment, id, caller.actor, body.jobs[id], approve=body.approve)
+
+    return await caller.run(operations.each(body.jobs, decide))
+
+
+@router.post("/jobs/{id}/release")
+async def release_job(id: str, caller: Authenticated) -> JobInfo:
+    """Let a held job go."""
+    caller.must_be("approver", "release jobs")
+    return await caller.run(approvals.release(caller.deployment, id, caller.actor))
+
+
+@router.post("/holds/release")
+async def release_jobs(body: BulkRelease, caller: Authenticated) -> BulkOutcome:
+    """Release up to 100 matching jobs."""
+    caller.must_be("approver", "release jobs")
+    where = caller.narrow(body).model_copy(update={"held": True})
+    return await caller.run(
+        operations.for_each(where, body.cursor, lambda job: approvals.release(caller.deployment, job.id, caller.actor))
+    )

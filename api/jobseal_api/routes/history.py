@@ -1,0 +1,49 @@
+"""Searching what happened."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Query, Request
+
+from jobseal.history import records, search
+from jobseal.history.records import Ancestry, Detail, Export, Findings
+from jobseal_api import gate
+from jobseal_api.bodies import HistoryPaging
+from jobseal_api.gate import Authenticated
+
+router = gate.router("History")
+
+T = TypeVar("T")
+
+# Searches have threads of their own, so that however many wait, uploads and submits do not.
+_searchers = ThreadPoolExecutor(4, thread_name_prefix="jobseal-history")
+
+
+@router.get("/history")
+async def search_history(query: Annotated[HistoryPaging, Query()], caller: Authenticated) -> Findings:
+    """The events that match. The pages show the moment of the first request, whatever happens meanwhile."""
+    return await _apart(search.page, caller.deployment, caller.narrow(query), query.limit)
+
+
+@router.post("/history/export")
+async def export_history(body: records.Query, request: Request, caller: Authenticated) -> Export:
+    """The whole answer as a JSON Lines file."""
+    return await _apart(search.export, caller.deployment, caller.narrow(body), str(request.base_url))
+
+
+@router.get("/history/{id}")
+async def get_history_event(id: str, caller: Authenticated) -> Detail:
+    """One event exactly as it was recorded, with its job."""
+    return await _apart(search.event, caller.deployment, id, caller.scope)
+
+
+@router.get("/jobs/{id}/ancestry")
+async def get_ancestry(id: str, caller: Authenticated) -> Ancestry:
+    """The job with its parents, children and retries, archived ones included."""
+    return await _apart(search.ancestry, caller.deployment, id, caller.scope)
+
+
+async def _apart(work: Callable[..., T], *arguments: Any) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_searchers, work, *arguments)

@@ -1,0 +1,133 @@
+"""Approvals and holds."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import jobseal
+from jobseal import local
+from jobseal.errors import JobsealError
+from jobseal_cli import output
+from jobseal_cli.commands import bulk, options
+from jobseal_cli.commands.bulk import Target
+from jobseal_cli.commands.options import AsJson
+
+if TYPE_CHECKING:
+    from jobseal import Client, JobInfo
+
+Note = Annotated[str | None, typer.Option(help="Why, for the submitter and the history.")]
+Seen = Annotated[str | None, typer.Option("--fingerprint", help="Refuse unless the job has this fingerprint.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+
+def approvals(
+    tool: options.ToolName = None,
+    tenant: options.Tenant = None,
+    batch: options.Batch = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="At most this many.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Show the jobs that await approval, each with all that would run."""
+    from jobseal_cli import showing
+
+    found = list(itertools.islice(_awaiting(jobseal.Client(), {"tool": tool, "tenant": tenant, "batch": batch}), limit))
+    if as_json:
+        print(json.dumps({"items": [job.model_dump(mode="json") for job in found]}, indent=2))
+        return
+    for job in found:
+        showing.request(job)
+        output.out.print()
+    output.say(
+        "Decide with `jobseal approve JOB` or `jobseal deny JOB`." if found else "Nothing awaits approval.", "dim"
+    )
+
+
+def approve(
+    target: Target,
+    note: Note = None,
+    fingerprint: Seen = None,
+    yes: Yes = False,
+    tool: options.ToolName = None,
+    tenant: options.Tenant = None,
+    batch: options.Batch = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job that awaits approval, and let exactly that run."""
+    _decide(True, target, {"tool": tool, "tenant": tenant, "batch": batch}, note, fingerprint, yes, as_json)
+
+
+def deny(
+    target: Target,
+    note: Note = None,
+    fingerprint: Seen = None,
+    yes: Yes = False,
+    tool: options.ToolName = None,
+    tenant: options.Tenant = None,
+    batch: options.Batch = None,
+    as_json: AsJson = False,
+) -> None:
+    """Refuse a job that awaits approval."""
+    _decide(False, target, {"tool": tool, "tenant": tenant, "batch": batch}, note, fingerprint, yes, as_json)
+
+
+def release(
+    target: Target,
+    tool: options.ToolName = None,
+    tenant: options.Tenant = None,
+    batch: options.Batch = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let held jobs go."""
+    from jobseal_cli import showing
+
+    where = {"tool": tool, "tenant": tenant, "batch": batch}
+    if bulk.is_asked(target, where):
+        bulk.report("Released", bulk.pages("/v1/holds/release", where), as_json)
+    else:
+        showing.job(jobseal.Client().job(target).release(), as_json=as_json)
+
+
+def _decide(
+    approve: bool, target: str, where: dict[str, Any], note: str | None, seen: str | None, yes: bool, as_json: bool
+) -> None:
+    from jobseal_cli import showing
+
+    client, verb = _approver(), "Approve" if approve else "Deny"
+    many = bulk.is_asked(target, where)
+    jobs = list(_awaiting(client, where)) if many else [client.job(target).info()]
+    if seen and not all(job.fingerprint == seen for job in jobs):
+        raise JobsealError("approval_mismatch", f"The job's fingerprint is not {seen[:100]}.")
+    if not as_json and jobs and jobs[0].state == "awaiting_approval":
+        for job in jobs[:3]:
+            showing.request(job, console=output.err)
+            output.err.print()
+    if jobs and not yes and (many or sys.stdin.isatty()):
+        typer.confirm(f"{verb} {f'all {len(jobs):,} jobs' if many else 'it'}?", abort=True, err=True)
+    if many:
+        chunks = (jobs[start : start + 100] for start in range(0, len(jobs), 100))
+        outcomes = (client._remote.decide_many(chunk, approve, note).run() for chunk in chunks)
+        bulk.report("Approved" if approve else "Denied", outcomes, as_json)
+        return
+    handle = client.job(target)
+    decided = (handle.approve if approve else handle.deny)(jobs[0], note=note)
+    if as_json:
+        showing.job(decided, as_json=True)
+    else:
+        output.out.print(f"{'Approved' if approve else 'Denied'} {decided.id}. It is {decided.state}.")
+
+
+def _awaiting(client: Client, where: dict[str, Any]) -> Iterator[JobInfo]:
+    return client.jobs(state="awaiting_approval", **where)
+
+
+def _approver() -> Client:
+    """`jobseal dev` makes a second key for deciding, since its first is the one that submits."""
+    given = os.environ.get("JOBSEAL_KEY") or os.environ.get("JOBSEAL_URL")
+    return jobseal.Client(key=None if given else local.read().get("approver_key"))

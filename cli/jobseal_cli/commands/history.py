@@ -1,0 +1,195 @@
+"""Searching the history, and verifying its archive."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.text import Text
+from typer.core import TyperGroup
+
+import jobseal
+from jobseal_cli import output
+from jobseal_cli.commands import options
+from jobseal_cli.commands.options import AppName, AsJson, JobId
+
+if TYPE_CHECKING:
+    from jobseal.history.records import Entry
+
+
+class _SearchByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        named = args and (args[0] in self.commands or args[0] in ("-h", "--help"))
+        return super().parse_args(ctx, args if named else ["search", *args])
+
+
+cli = typer.Typer(name="history", cls=_SearchByDefault, help="Search what happened: jobseal history [WORDS]...")
+
+
+@cli.command()
+def search(
+    words: Annotated[list[str] | None, typer.Argument(help="Words, or phrases, that must all occur.")] = None,
+    job: Annotated[str | None, typer.Option(help="Only this job's events.")] = None,
+    tool: options.ToolName = None,
+    type: Annotated[str | None, typer.Option(help="Only such events, as `approved` or `refused`.")] = None,
+    state: Annotated[str | None, typer.Option(help="Only events after which the job was in this state.")] = None,
+    actor: Annotated[str | None, typer.Option(help="Only what this key did: its name or id, or `code`.")] = None,
+    fingerprint: Annotated[str | None, typer.Option(help="Whole, or its beginning.")] = None,
+    resource: Annotated[
+        str | None, typer.Option(help="Part of an identity, reference, or file's name or hash.")
+    ] = None,
+    tenant: options.Tenant = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="At most this many.")] = 30,
+    file: Annotated[
+        Path | None, typer.Option("--output", "-o", dir_okay=False, help="Save all of the answer as JSON Lines.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find events, newest job first. This is what `jobseal history` does by itself."""
+    from jobseal import limits
+    from jobseal.history.records import Findings
+
+    query = {
+        "q": " ".join(f'"{word}"' if " " in word and '"' not in word else word for word in words or []) or None,
+        "job": job,
+        "tool": tool,
+        "type": type,
+        "state": state,
+        "actor": actor,
+        "fingerprint": fingerprint,
+        "resource": resource,
+        "tenant": tenant,
+        "since": since,
+        "until": until,
+    }
+    if file:
+        _export(query, file)
+        return
+    http, found = jobseal.Client()._remote.http, Findings(items=[], next_cursor=None)
+    while len(found.items) < limit:
+        paging = {"cursor": found.next_cursor, "limit": min(limit - len(found.items), limits.HISTORY_ITEMS)}
+        page = http.request(Findings.model_validate, "GET", "/v1/history", query=query | paging).run()
+        unreadable = sorted({*found.unreadable, *page.unreadable})
+        found = Findings(items=found.items + page.items, next_cursor=page.next_cursor, unreadable=unreadable)
+        if page.next_cursor is None:
+            break
+    if as_json:
+        print(found.model_dump_json(indent=2))
+    elif found.items:
+        output.table(map(_row, found.items), "EVENT", "TIME", "WHAT", "TOOL", "JOB", "BY", "", whole=5)
+    if not as_json and (found.next_cursor or not found.items):
+        output.say(
+            "There may be more: raise --limit, or save all with --output." if found.items else "No events.", "dim"
+        )
+    _warn(found.unreadable)
+
+
+@cli.command()
+def show(event: Annotated[str, typer.Argument(help="The event's id, such as 1042.3.")]) -> None:
+    """Print one event exactly, with its job, as JSON."""
+    from jobseal.client.remote import segment
+
+    reply = jobseal.Client()._remote.http.request(dict, "GET", f"/v1/history/{segment(event)}").run()
+    print(json.dumps(reply, indent=2))
+
+
+@cli.command()
+def ancestry(id: JobId, as_json: AsJson = False) -> None:
+    """Show a job with its parents, children and retries."""
+    from jobseal.client.remote import segment
+    from jobseal.history.records import Ancestry
+
+    path = f"/v1/jobs/{segment(id)}/ancestry"
+    found = jobseal.Client()._remote.http.request(Ancestry.model_validate, "GET", path).run()
+    if as_json:
+        print(found.model_dump_json(indent=2))
+        return
+    depths: dict[str | None, int] = {}
+    rows = []
+    for job in found.items:
+        depth = depths[job.id] = depths.get(job.parent, -1) + 1
+        remark = f"retry of {job.retry_of}" if job.retry_of else ""
+        rows.append(("  " * depth + job.id, job.tool, output.state(job.state), output.ago(job.created_at), remark))
+    output.table(rows, "JOB", "TOOL", "STATE", "SUBMITTED", "", whole=4)
+    if not found.complete:
+        output.say("Some relatives are left out: they are no longer kept, or there are too many.", "yellow")
+
+
+@cli.command()
+def verify(
+    expect: Annotated[str | None, typer.Option(help="A head noted earlier, which the chain must pass through.")] = None,
+    app: AppName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the archive's seals and chain. It needs the secret. Exits 1 if a segment is missing or was edited."""
+    from jobseal.history import archive
+    from jobseal_cli import loading
+
+    report = archive.verify(loading.quietly(app), expect)
+    if as_json:
+        print(json.dumps(vars(report), indent=2))
+    elif report.problems:
+        for problem in report.problems:
+            output.out.print(output.text(problem, "red"), soft_wrap=True)
+    elif report.head:
+        said = f"Intact: {report.records:,} records in {report.segments:,} segments. The head is {report.head}."
+        output.out.print(output.text(said), soft_wrap=True)
+    else:
+        output.out.print("The archive is empty.")
+    raise typer.Exit(int(bool(report.problems)))
+
+
+def _export(query: dict[str, Any], file: Path) -> None:
+    import shutil
+    import tempfile
+
+    import httpx
+
+    from jobseal.history.records import Export
+
+    http, cursor, count = jobseal.Client()._remote.http, None, 0
+    with output.writing(file) as whole, tempfile.TemporaryDirectory() as folder:
+        while True:
+            body = query | {"cursor": cursor}
+            part = http.request(Export.model_validate, "POST", "/v1/history/export", body=body, waits=30).run()
+            path = "/files/" + httpx.URL(part.url).path.rpartition("/files/")[2]
+            with http.download(path, part.artifact.sha256, Path(folder, "part")).run().open("rb") as piece:
+                shutil.copyfileobj(piece, whole)
+            count += part.count
+            _warn(part.unreadable)
+            if (cursor := part.next_cursor) is None:
+                break
+    output.say(f"Saved {count:,} events in {file}.")
+
+
+def _row(entry: Entry) -> tuple[output.Cell, ...]:
+    said = Text("; ").join(
+        Text.assemble(
+            output.text(f"{match.field}: ", "dim"),
+            output.line(match.excerpt[: match.start]),
+            output.line(match.excerpt[match.start : match.end], "bold yellow"),
+            output.line(match.excerpt[match.end :]),
+        )
+        for match in entry.matches
+    )
+    data = {name: value for name, value in entry.data.items() if name not in ("by", "tool", "next", "fingerprint")}
+    actor = (entry.actor or "").rpartition(":")[2]
+    when = f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}"
+    return (
+        entry.id,
+        when,
+        output.state(entry.type),
+        entry.tool or "",
+        entry.job or "",
+        actor,
+        said or output.facts(data)[:300],
+    )
+
+
+def _warn(unreadable: list[str]) -> None:
+    if unreadable:
+        output.say(f"{len(unreadable)} segments of the archive were left out. Run `jobseal history verify`.", "yellow")

@@ -1,0 +1,55 @@
+"""Approving, denying and releasing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from jobseal import scrub
+from jobseal.errors import JobsealError
+from jobseal.guards import consent
+from jobseal.guards.actor import CODE, Actor
+from jobseal.jobs import operations
+from jobseal.jobs.records import JobInfo, Ruling
+from jobseal.ledger.refusals import accepted, refusal
+from jobseal.ledger.scripts import Flow, durable_call
+from jobseal.ledger.views import Stored, integer
+
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
+
+
+def decide(deployment: Deployment, id: str, actor: Actor, ruling: Ruling, *, approve: bool) -> Flow[JobInfo]:
+    stored = yield from operations.steerable(id, actor)
+    record, settings = stored.record, deployment.settings
+    if "approval" not in record:
+        raise JobsealError("wrong_state", "The job needs no approval.", "There is nothing to decide.")
+    if "decision" in record:
+        raise refusal("already_decided")
+    if (ruling.approval_id, ruling.fingerprint) != (consent.approval_id(record), record.get("fingerprint")):
+        raise JobsealError("approval_mismatch", "The approval id or the fingerprint is not this job's.")
+    if approve:
+        operations.authentic(deployment, stored)
+        if actor.principal == record["principal"] != CODE and not settings.self_approval:
+            raise JobsealError("self_approval", "A key may not approve a job that it submitted.")
+    now = integer(record["now"])
+    until = max(now, integer(record.get("due"))) + round(settings.approval_ttl * 1000)
+    note = ruling.note and scrub.text(ruling.note)
+    facts = {"approved": approve, "by": actor.principal, "at": now, "until": until, "note": note}
+    reply = yield durable_call(
+        "decide",
+        id=id,
+        seal=record.get("seal"),
+        decision=consent.write(deployment.sealer, "decision", record, **facts),
+        approved=approve,
+        until_=until,
+        actor=actor.principal,
+        note=note,
+    )
+    return Stored.parse(accepted(reply)).info()
+
+
+def release(deployment: Deployment, id: str, actor: Actor) -> Flow[JobInfo]:
+    stored = yield from operations.steerable(id, actor)
+    operations.authentic(deployment, stored)
+    text = consent.write(deployment.sealer, "release", stored.record, by=actor.principal)
+    return Stored.parse(accepted((yield durable_call("release", id=id, release=text, actor=actor.principal)))).info()

@@ -1,0 +1,142 @@
+"""Adding to the archive's chain of segments, and verifying it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from jobseal import limits
+from jobseal.errors import JobsealError
+from jobseal.history import reading, segments
+from jobseal.history.records import Dossier
+from jobseal.ledger.scripts import Call, Flow, call, durable_call
+
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
+
+SEGMENT_JOBS = 1000
+SEGMENT_READS = 20  # each of up to about a megabyte
+LONGEST_WAIT = 600  # seconds for which a few due jobs wait for company
+
+
+@dataclass
+class Report:
+    head: str | None
+    segments: int = 0
+    records: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def extend(deployment: Deployment) -> bool:
+    """Archive what is due, and say whether more is. Of several schedulers, the first to commit a segment wins."""
+    retention, dossiers, skip = deployment.settings.retention, list[Dossier](), 0
+    for turn in range(SEGMENT_READS):
+        asking = call("archive_due", retention=round(retention * 1000), skip=skip, limit=50)
+        head, jobs, entries, due, overdue = _ask(deployment, asking)
+        if turn == 0:
+            previous = head
+            if overdue < 0 or (due < SEGMENT_JOBS and overdue < 1000 * min(retention / 10, LONGEST_WAIT)):
+                return bool(overdue < 0 < due)  # it has put off some that are still needed, and others may follow
+        dossiers += [*map(reading.of_job, jobs), *map(reading.of_entry, entries)]
+        skip += len(jobs)
+        if not jobs or skip >= due:
+            break
+    if previous is None and _adopt(deployment):
+        return True
+    name = segments.write(deployment.shelf, deployment.sealer, previous, dossiers)
+    if not _commit(deployment, previous, name, dossiers):
+        _discard(deployment, name)
+    return bool(skip < due)
+
+
+def verify(deployment: Deployment, expected: str | None = None) -> Report:
+    """`expected` is a head that was noted earlier, outside Redis. The chain must still pass through it."""
+    # The ledger first: a segment is stored before it is committed, so the listing then has all of the chain.
+    head = _ask(deployment, call("archive_head"))
+    stored = segments.names(deployment.shelf)
+    head = head or (stored[-1] if stored else None)
+    report, chain, name, vouched = Report(head), set(), head, False
+    while name:
+        chain.add(name)
+        try:
+            segment = segments.read(deployment.shelf, name)
+        except segments.Damaged as damage:
+            report.problems.append(f"Segment {name} {damage}.")
+            older = [other for other in stored if segments.number(other) < segments.number(name)]
+            name, vouched = older[-1] if older else None, False
+            continue
+        # A segment that a sealed one names needs no seal of its own, so an old secret can be dropped.
+        vouched = vouched or segment.sealed_by(deployment.sealer)
+        if not vouched:
+            report.problems.append(f"Segment {name} was rewritten, or sealed with an unknown secret.")
+        report.segments += 1
+        report.records += segment.body.count(b"\n")
+        name = segment.previous
+    for other in stored:
+        if other not in chain and (problem := _stray(deployment, other, head)):
+            report.problems.append(f"Segment {other} {problem}.")
+    if expected and expected not in chain:
+        report.problems.append(f"The chain does not pass through {expected}.")
+    return report
+
+
+def _stray(deployment: Deployment, name: str, head: str | None) -> str | None:
+    """A scheduler that died, or lost a race, between storing and committing leaves a sealed twin. That is harmless."""
+    try:
+        if not segments.read(deployment.shelf, name).sealed_by(deployment.sealer):
+            return "is not part of the chain, and is not sealed"
+    except segments.Damaged as damage:
+        return None if str(damage) == "is missing" else f"is not part of the chain, and {damage}"
+    head = _ask(deployment, call("archive_head")) or head
+    return "is newer than the ledger's head" if segments.number(name) > segments.number(head) + 1 else None
+
+
+def _adopt(deployment: Deployment) -> bool:
+    """A ledger that was lost or replaced goes on with the chain that the store has."""
+    stored, chain = segments.names(deployment.shelf), []
+    name = stored[-1] if stored else None
+    try:
+        if name and not segments.read(deployment.shelf, name).sealed_by(deployment.sealer):
+            raise segments.Damaged("is not sealed with a known secret")
+        while name:
+            chain.append(name)
+            name = segments.read(deployment.shelf, name).previous
+    except segments.Damaged as damage:
+        advice = "`jobseal history verify` says more. Move the `.archive` folder away to begin a new chain."
+        raise JobsealError("artifact_corrupt", f"The archive's segment {name} {damage}.", advice) from None
+    for previous, name in zip([None, *reversed(chain)], reversed(chain), strict=False):
+        _commit(deployment, previous, name, segments.dossiers(deployment.shelf, name), adopting=True)
+    return bool(chain)
+
+
+def _commit(
+    deployment: Deployment, previous: str | None, name: str, dossiers: list[Dossier], *, adopting: bool = False
+) -> bool:
+    taken = [] if adopting else dossiers
+    committing = durable_call(
+        "archive_commit",
+        previous=previous,
+        name=name,
+        blocks=json.dumps(sorted({dossier.seq // limits.ARCHIVE_BLOCK for dossier in dossiers})),
+        ids=json.dumps([dossier.job.id for dossier in taken if dossier.job]),
+        through=max((dossier.seq for dossier in taken if not dossier.job), default=None),
+        top=max(dossier.seq for dossier in dossiers),
+    )
+    return bool(_ask(deployment, committing))
+
+
+def _discard(deployment: Deployment, name: str) -> None:
+    """The winner may have written the very same bytes, or a lost reply may hide that we won."""
+    link = _ask(deployment, call("archive_head"))
+    while segments.number(link) > segments.number(name):
+        link = segments.read(deployment.shelf, link).previous
+    if link != name:
+        segments.remove(deployment.shelf, name)
+
+
+def _ask(deployment: Deployment, question: Call) -> Any:
+    def flow() -> Flow[Any]:
+        return (yield question)
+
+    return deployment.ledger.run(flow())

@@ -1,0 +1,79 @@
+"""Walking back through the ledger, the journal and the archive as one sequence."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from jobseal.history import segments
+from jobseal.history.records import Dossier
+from jobseal.jobs.records import Event
+from jobseal.ledger import views
+from jobseal.ledger.scripts import Flow, call
+from jobseal.ledger.views import Stored
+
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
+
+
+class Walk:
+    """Jobs and journal entries share one numbering, which a job keeps in the archive. So a place in it never moves.
+
+    `hints` narrow what Redis sends, and not what the archive does: whoever walks must still filter.
+    """
+
+    def __init__(self, deployment: Deployment, tenant: str | None, **hints: Any) -> None:
+        self.unreadable: set[str] = set()
+        self.now = 0  # by Redis's clock, when the walk began
+        self._deployment = deployment
+        self._tenant = tenant
+        self._hints = hints
+
+    def stretches(self, before: int | None, floor: int = 0) -> Iterator[tuple[list[Dossier], int]]:
+        """Dossiers, newest first, each lot with the number that it reached down to."""
+        while before is None or before > floor:
+            low, jobs, entries, names, now = self._deployment.ledger.run(self._read(before, floor))
+            self.now = self.now or now
+            found = {}
+            for name in names:
+                for dossier in self._segment(name.partition(":")[2], self._hints.get("id")):
+                    if low <= dossier.seq < (before or dossier.seq + 1):
+                        found[dossier.seq, dossier.job and dossier.job.id] = dossier
+            for dossier in [*map(of_job, jobs), *map(of_entry, entries)]:
+                found[dossier.seq, dossier.job and dossier.job.id] = dossier
+            seen = [dossier for dossier in found.values() if self._tenant in (None, dossier.tenant)]
+            yield sorted(seen, key=lambda dossier: -dossier.seq), low
+            before = low
+
+    def _read(self, before: int | None, floor: int) -> Flow[Any]:
+        return (yield call("history", before=before, floor=floor, tenant=self._tenant, **self._hints))
+
+    def _segment(self, name: str, job: str | None) -> list[Dossier]:
+        try:
+            return segments.dossiers(self._deployment.shelf, name, job)
+        except segments.Damaged:
+            self.unreadable.add(name)
+            return []
+
+
+def of_job(row: list[Any]) -> Dossier:
+    view, texts, *children = row
+    stored = Stored.parse(view)
+    record, first = stored.record, views.integer(stored.record.get("dropped")) + 1
+    proof = {name: record[name] for name in ("seal", "decision", "release") if name in record}
+    return Dossier(
+        seq=views.integer(record.get("seq")),
+        tenant=record.get("tenant"),
+        job=stored.info(),
+        events=[views.event(number, text) for number, text in enumerate(texts, first)],
+        children=children[0] if children else [],
+        proof=proof | ({"call": stored.data.get("call", "")} if "approval" in record else {}),
+    )
+
+
+def of_entry(text: str) -> Dossier:
+    seq, at, entry = json.loads(text)
+    data = entry["data"] | ({"more_left_out": True} if "more_left_out" in entry else {})
+    event = Event(id="1", type=entry["type"], at=views.moment(at), attempt=0, data=data)
+    return Dossier(seq=seq, tenant=entry["tenant"], events=[event])

@@ -1,0 +1,22 @@
+-- Make a stored segment the archive's head, if `previous` still is, and hand what it holds over to the purge.
+-- `blocks` and `ids` are JSON lists; `through` is the number of the last journal entry in it, and `top` of anything in it.
+-- Out: 1, or 0 if another scheduler's segment came first.
+--- in: previous name blocks ids through:number top:number
+--- use: base
+
+local head = redis.call('HGET', K.meta, 'archive') or nil
+if head == A.name then
+  touch()
+  return 1
+end
+if head ~= A.previous then return 0 end
+
+redis.call('HSET', K.meta, 'archive', A.name)
+for _, block in ipairs(cjson.decode(A.blocks)) do redis.call('ZADD', K.archive, block, block .. ':' .. A.name) end
+for _, id in ipairs(cjson.decode(A.ids)) do
+  if redis.call('ZREM', K.finished, id) == 1 then redis.call('ZADD', K.archived, 0, id) end
+end
+if A.through then redis.call('ZREMRANGEBYSCORE', K.journal, '-inf', A.through) end
+-- A new ledger that adopts an old archive must not use its numbers again.
+if number(redis.call('HGET', K.meta, 'jobs')) < A.top then redis.call('HSET', K.meta, 'jobs', A.top) end
+return 1

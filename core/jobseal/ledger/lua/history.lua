@@ -1,0 +1,56 @@
+-- Read one stretch of the history, going back from the number `before`: jobs, journal entries, and the names of the
+-- archive's segments that hold the rest. It is one script so that a job on its way to the archive is never missed.
+-- Out: {the lowest number covered, dossiers, journal entries, segments, now}.
+--- in: before:number floor:number tool tenant state fingerprint id
+--- use: dossier
+--- flags: no-writes
+
+local SCAN, JOBS, BYTES = 1000, 60, 1048576
+
+local top = math.min(A.before or math.huge, 2 ^ 50) - 1
+local floor = A.floor or 0
+
+local function within(key, limit)
+  return redis.call('ZRANGE', key, top, floor, 'BYSCORE', 'REV', 'LIMIT', 0, limit, 'WITHSCORES')
+end
+
+local newest = redis.call('ZRANGE', K.archive, math.floor(top / ARCHIVE_BLOCK), '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1,
+  'WITHSCORES')
+local block = tonumber(newest[2])
+if block then floor = math.max(floor, block * ARCHIVE_BLOCK) end
+
+local entries = A.id and {} or within(K.journal, 200)
+if #entries == 400 then floor = tonumber(entries[400]) end
+
+local index, size = K.all, math.huge
+for field, key in pairs({state = K.by_state, tool = K.by_tool, tenant = K.by_tenant}) do
+  local count = A[field] and redis.call('ZCARD', key(A[field]))
+  if count and count < size then index, size = key(A[field]), count end
+end
+local ids = A.id and {A.id, redis.call('ZSCORE', K.all, A.id) or -1} or within(index, SCAN)
+if #ids == 2 * SCAN then floor = tonumber(ids[#ids]) end
+
+local dossiers, bytes = {}, 0
+for i = 1, #ids, 2 do
+  local seq = tonumber(ids[i + 1])
+  local tenant, fingerprint = unpack(redis.call('HMGET', K.job(ids[i]), 'tenant', 'fingerprint'))
+  if seq >= floor and seq <= top and fingerprint and tenant == (A.tenant or tenant)
+    and string.sub(fingerprint, 1, #(A.fingerprint or '')) == (A.fingerprint or '') then
+    local job = load(ids[i])
+    if job then
+      local found, length = dossier(job)
+      dossiers[#dossiers + 1], bytes = found, bytes + length
+    end
+    if #dossiers == JOBS or bytes > BYTES then
+      floor = seq
+      break
+    end
+  end
+end
+
+local journal = {}
+for i = 1, #entries, 2 do
+  if tonumber(entries[i + 1]) >= floor then journal[#journal + 1] = entries[i] end
+end
+local reached = block and floor < (block + 1) * ARCHIVE_BLOCK
+return {floor, dossiers, journal, reached and redis.call('ZRANGE', K.archive, block, block, 'BYSCORE') or {}, now}

@@ -1,0 +1,10 @@
+"""With JOBSEAL_ARCHIVE, copies what retention is about to remove into the artifact store."""
+
+from jobseal.deployment import Deployment
+from jobseal.history import archive
+
+EVERY = 1.0
+
+
+def run_once(deployment: Deployment) -> bool:
+    return deployment.settings.archive and archive.extend(deployment)

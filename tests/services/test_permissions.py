@@ -1,0 +1,199 @@
+"""Every route, for every role and for another tenant."""
+
+import uuid
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import pytest
+
+from jobseal import access
+from tests.harness.waiting import reaches, until
+
+EVERYONE = {"viewer", "submitter", "approver", "admin"}
+SUBMITTERS, APPROVERS, ADMINS = {"submitter", "admin"}, {"approver", "admin"}, {"admin"}
+
+# What a key of another tenant, with a role that would do, gets when it names this tenant's things.
+HIDDEN = "404"  # as if it did not exist
+NAMED = "403"  # it named the tenant
+UNSEEN = "a success that neither shows nor touches them"
+SHARED = "there is nothing of a tenant's to name"
+
+
+class Scene:
+    """A tenant's jobs in each state that a route needs, made when first asked for."""
+
+    def __init__(self, cluster):
+        self.cluster, self.tenant, self.made = cluster, uuid.uuid4().hex, {}
+
+    def tool(self, name, **options):
+        return getattr(self.cluster.tools, name).options(tenant=self.tenant, **options)
+
+    def __getitem__(self, name):
+        if name not in self.made:
+            self.made[name] = getattr(self, name)()
+        return self.made[name]
+
+    def done(self):
+        file = self.cluster.app.upload(self.tenant.encode(), tenant=self.tenant)
+        return reaches(self.tool("shout").submit(file), "succeeded").id
+
+    def failed(self):
+        return reaches(self.tool("once").submit(self.tenant, ["error"]), "failed").id
+
+    def unknown(self):
+        return reaches(self.tool("writer").submit(self.tenant, ["crash"]), "needs_review").id
+
+    def waiting(self):
+        return self.tool("add", delay=3600).submit(1).id
+
+    def held(self):
+        return self.tool("announce").submit(self.tenant).id
+
+    def asking(self):
+        return self.tool("pay", mode="ask").submit(self.tenant).id
+
+    def ruling(self):
+        job = self.cluster.app.job(self["asking"]).info()
+        return {"approval_id": job.approval.id, "fingerprint": job.fingerprint}
+
+    def event(self):
+        with self.cluster.http() as http:
+            return http.get("/v1/history", params={"job": self["waiting"]}).json()["items"][0]["id"]
+
+    def jobs(self):
+        with self.cluster.client() as client:
+            return {job.id: (job.state, job.waiting == "held") for job in client.jobs(tenant=self.tenant)}
+
+
+def having(name, body=None):
+    """For a route that takes no id: make a job that it would show or touch."""
+    return lambda scene: (scene[name], body)[1]
+
+
+def add(scene):
+    return {"tool": "add", "input": {"a": 1}, "tenant": scene.tenant}
+
+
+# route: who may, what a stranger gets, the path's parameters, the body
+TABLE = {
+    "GET /v1/tools": (EVERYONE, SHARED),
+    "GET /v1/tools/{name}": (EVERYONE, SHARED, {"name": "add"}),
+    "POST /v1/snapshots": (SUBMITTERS, NAMED, {}, add),
+    "POST /v1/jobs": (SUBMITTERS, NAMED, {}, add),
+    "GET /v1/jobs": (EVERYONE, UNSEEN, {}, having("waiting")),
+    "GET /v1/failures": (EVERYONE, UNSEEN, {}, having("failed")),
+    "GET /v1/jobs/{id}": (EVERYONE, HIDDEN, {"id": "{waiting}"}),
+    "GET /v1/jobs/{id}/events": (EVERYONE, HIDDEN, {"id": "{waiting}"}),
+    "GET /v1/jobs/{id}/ancestry": (EVERYONE, HIDDEN, {"id": "{waiting}"}),
+    "POST /v1/jobs/{id}/cancel": (SUBMITTERS, HIDDEN, {"id": "{waiting}"}),
+    "POST /v1/jobs/{id}/retry": (SUBMITTERS, HIDDEN, {"id": "{failed}"}),
+    "POST /v1/jobs/{id}/resolve": (APPROVERS, HIDDEN, {"id": "{unknown}"}, {"attempt": 1, "outcome": "failed"}),
+    "POST /v1/failures/retry": (SUBMITTERS, UNSEEN, {}, having("failed", {"tool": "once"})),
+    "POST /v1/failures/resolve": (APPROVERS, UNSEEN, {}, having("unknown", {"outcome": "failed", "tool": "writer"})),
+    "GET /v1/approvals": (EVERYONE, UNSEEN, {}, having("asking")),
+    "POST /v1/approvals": (APPROVERS, UNSEEN, {}, lambda s: {"approve": False, "jobs": {s["asking"]: s["ruling"]}}),
+    "POST /v1/jobs/{id}/approve": (APPROVERS, HIDDEN, {"id": "{asking}"}, lambda scene: scene["ruling"]),
+    "POST /v1/jobs/{id}/deny": (APPROVERS, HIDDEN, {"id": "{asking}"}, lambda scene: scene["ruling"]),
+    "POST /v1/jobs/{id}/release": (APPROVERS, HIDDEN, {"id": "{held}"}),
+    "POST /v1/holds/release": (APPROVERS, UNSEEN, {}, having("held", {"tool": "announce"})),
+    "GET /v1/history": (EVERYONE, UNSEEN, {}, having("waiting")),
+    "POST /v1/history/export": (EVERYONE, NAMED, {}, lambda scene: {"tenant": scene.tenant}),
+    "GET /v1/history/{id}": (EVERYONE, HIDDEN, {"id": "{event}"}),
+    "POST /v1/artifacts": (SUBMITTERS, NAMED, {"?": "tenant={tenant}"}),
+    "GET /v1/jobs/{id}/artifacts/{name}": (EVERYONE, HIDDEN, {"id": "{done}", "name": "loud.txt"}),
+    "POST /v1/jobs/{id}/artifacts/{name}/url": (EVERYONE, HIDDEN, {"id": "{done}", "name": "loud.txt"}),
+    "GET /v1/providers": (EVERYONE, SHARED),
+    "POST /v1/providers/{name}/pause": (ADMINS, SHARED, {"name": "idle"}),
+    "POST /v1/providers/{name}/resume": (ADMINS, SHARED, {"name": "idle"}),
+    "POST /v1/providers/{name}/repair": (ADMINS, SHARED, {"name": "idle"}),
+}
+WITHOUT_A_KEY = {"GET /healthz", "GET /readyz", "GET /files/{token}/{name}", "POST /hooks/{name}"}
+
+
+def test_the_table_has_every_route(live):
+    paths = httpx.get(f"{live.url}/openapi.json").json()["paths"]
+    served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
+    assert served == TABLE.keys() | WITHOUT_A_KEY
+
+
+@pytest.fixture(scope="module")
+def http():
+    with httpx.Client(timeout=30) as client:
+        yield client
+
+
+@pytest.mark.parametrize("route", TABLE)
+def test_who_may(live, http, route):
+    allowed, stranger, parameters, body = (*TABLE[route], *({}, None)[len(TABLE[route]) - 2 :])
+    method, template = route.split()
+
+    def request(scene):
+        scene.made["tenant"] = scene.tenant
+        filled = {name: value.format_map(scene) for name, value in parameters.items()}
+        url = f"{live.url}{template.format_map(filled)}?{filled.get('?', '')}"
+        json = body(scene) if callable(body) else body
+        return lambda key: http.request(method, url, json=json, headers={"Authorization": f"Bearer {key}"})
+
+    send = request(scene := Scene(live))
+    before = scene.jobs()
+    past = datetime.now(UTC) - timedelta(seconds=1)
+    for key in ("none", live.key("admin", scene.tenant, expires_at=past)):
+        assert send(key).status_code == 401
+    for role in EVERYONE - allowed:
+        assert send(live.key(role, scene.tenant)).status_code == 403, role
+    for role in allowed - ADMINS:
+        response = send(live.key(role, "strangers"))
+        if stranger in (HIDDEN, NAMED):
+            assert str(response.status_code) == stranger, role
+        else:
+            shown = response.json().get("items", response.json())
+            assert response.is_success and not any(mark in str(shown) for mark in [scene.tenant, *before]), role
+    assert scene.jobs() == before
+
+    for role in allowed:
+        send = request(scene := Scene(live))
+        response = send(live.key(role, scene.tenant))
+        assert response.is_success, (role, response.text)
+        if stranger == UNSEEN:
+            assert response.json()["items"], "the route shows its own tenant nothing, so the check above is idle"
+
+
+def test_a_tenant_cannot_use_anothers_files_keys_or_snapshots(live, key):
+    with live.http("submitter", key) as ours, live.http("submitter", f"other-{key}") as theirs:
+        file = ours.post("/v1/artifacts", content=key.encode()).json()
+        stolen = theirs.post("/v1/jobs", json={"tool": "shout", "input": {"file": file}})
+        assert (stolen.status_code, stolen.json()["code"]) == (404, "artifact_not_found")
+
+        same = {"Idempotency-Key": "shared"}
+        first = ours.post("/v1/jobs", json={"tool": "add", "input": {"a": 1}}, headers=same).json()
+        second = theirs.post("/v1/jobs", json={"tool": "add", "input": {"a": 2}}, headers=same).json()
+        assert second["id"] != first["id"]
+
+        snapshot = ours.post("/v1/snapshots", json={"tool": "add", "input": {"a": 1}}).json()["snapshot"]
+        assert theirs.post("/v1/jobs", json={"snapshot": snapshot}).status_code == 403
+
+
+def test_a_key_with_a_list_of_tools_uses_only_those_and_their_aliases(live, key):
+    other = live.tools.add.options(tenant=key, delay=3600).submit(1)
+    with live.http("submitter", key, tools=["wipe_staging", "audit_export"]) as http:
+        listed = {tool["name"] for tool in http.get("/v1/tools").json()["tools"]}
+        assert listed == {"wipe_staging", "audit_export", "export_mine"}
+
+        def status(tool):
+            return http.post("/v1/jobs", json={"tool": tool, "input": {"key": key}, "confirm": True}).status_code
+
+        assert [status(tool) for tool in ("wipe_staging", "wipe", "wipe@1", "wipe_stagin")] == [202, 403, 403, 403]
+        assert http.post(f"/v1/jobs/{other.id}/cancel").json()["code"] == "blocked"
+        snapshot = live.tools.add.options(tenant=key).prepare(1)
+        assert http.post("/v1/jobs", json={"snapshot": snapshot}).json()["code"] == "blocked"
+
+
+def test_a_stream_ends_when_its_key_is_revoked(live, key):
+    job, text = live.tools.add.options(tenant=key, delay=3600).submit(1), live.key("viewer", key)
+    headers = {"Authorization": f"Bearer {text}", "Accept": "text/event-stream"}
+    with httpx.stream("GET", f"{live.url}/v1/jobs/{job.id}/events", headers=headers, timeout=30) as stream:
+        lines = stream.iter_lines()
+        until(lambda: next(lines) == "event: scheduled")
+        live.ledger.run(access.revoke(live.deployment.sealer, text.split("_")[1]))
+        assert "event: cancelled" not in list(lines)
+    assert job.info().state == "scheduled"

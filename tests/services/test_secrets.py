@@ -1,0 +1,50 @@
+"""Planted secrets, looked for in everything that the services write."""
+
+import threading
+from pathlib import Path
+
+from tests.harness.process import is_running
+from tests.harness.waiting import reaches, until
+
+PLANTED = {"PLANTED_TOKEN": "planted/one+9f2c", "ACME_API_KEY": "planted-two-77ab", "URL_PART": "planted-three-05de"}
+
+
+def test_a_secret_in_a_credential_an_exception_or_a_url_reaches_nothing(cluster):
+    heard, monitor = [], cluster.redis.client.monitor()
+
+    def listen():
+        """Every command that Redis is sent, which includes each Celery message and event."""
+        for command in monitor.listen():
+            heard.append(command["command"])
+            if "the-end" in command["command"]:
+                return
+
+    with monitor:
+        (listener := threading.Thread(target=listen)).start()
+        cluster.spawn("worker", "--concurrency", 1, "--log-level", "debug", **PLANTED)
+        cluster.api()
+        key = cluster.key()
+        with cluster.http() as http:
+            jobs = [cluster.tools.careless.submit(how) for how in ("environment", "url", "credential")]
+            jobs.append(cluster.tools.leaky_program.submit())
+            errors = [reaches(job, "failed").error.message for job in jobs]
+            http.post("/v1/jobs", json={"tool": f"https://x.invalid/?api_key={PLANTED['URL_PART']}"})
+            served = http.get("/v1/history").text + http.get("/v1/jobs").text
+        cluster.redis.client.echo("the-end")
+        listener.join()
+
+    assert all("[secret]" in message for message in errors) and "page=2" in errors[1]
+    assert any("jobseal.run" in command for command in heard) and "calling with" in served
+    logs = "".join(process.output for process in cluster.processes)
+    assert "The call failed" in logs
+    for where in (logs, served, "\n".join(heard)):
+        assert "planted" not in where and key.rpartition("_")[2] not in where
+
+
+def test_a_cancelled_command_leaves_no_process_and_no_folder(live, tmp_path):
+    job = live.tools.program.submit("hang", [str(mark := tmp_path / "mark")])
+    pid, folder = until(lambda: mark.exists() and mark.read_text().split())
+    assert [event.data["argv"][-2] for event in job.events() if event.type == "command"] == ["hang"]
+    job.cancel()
+    reaches(job, "cancelled")
+    assert not is_running(int(pid)) and not Path(folder).exists()
