@@ -5,8 +5,12 @@ from typing import Annotated, Any
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool
 
 from jobseal import limits
+from jobseal.artifacts.artifact import Artifact
+from jobseal.batches.records import Content, Loadable, Terms
 from jobseal.history.records import Query
-from jobseal.jobs.records import JobFilter, Preflight, Resolution, Ruling, Word
+from jobseal.jobs.records import JobFilter, Money, Preflight, Resolution, Ruling, When, Word
+from jobseal.schedules.records import Schedule
+from jobseal.tables.options import Reading
 
 Tenant = Annotated[str, Field(pattern=limits.NAME_PATTERN, description="Only an admin's key may name another.")]
 ToolName = Annotated[str, Field(min_length=1, max_length=130, description="`name` or `name@version`.")]
@@ -40,6 +44,49 @@ class Submission(_Body):
     dry_run: StrictBool = Field(default=False, description="Show the decision, and run only the tool's stand-in.")
     intent: Intent | None = None
     start_by: AwareDatetime | None = Field(default=None, description="If it has not started by then, it fails.")
+    after: list[Word] | Word | None = Field(default=None, description="Jobs' ids, and batches as `batch:NAME`.")
+    when: When | None = Field(default=None, description="`finished` runs it even if they failed.")
+    webhook: str | None = Field(default=None, description="Is told when the job ends or needs a person.")
+
+
+class Rows(_Body):
+    """Either `rows` or `file`."""
+
+    rows: list[dict[str, Any]] | None = None
+    file: Artifact | None = Field(default=None, description="An uploaded CSV, TSV, JSON Lines, JSON or xlsx file.")
+    reading: Reading = Reading()
+    constants: dict[str, Any] = Field(default={}, description="Arguments that are the same for every row.")
+
+
+class BatchCheck(Rows):
+    tool: ToolName
+    tenant: Tenant | None = None
+
+
+class BatchSubmission(Terms, Rows):
+    content: Content | None = None
+    confirm: StrictBool = False
+    skip_invalid: StrictBool = False
+
+
+class BatchRows(_Body):
+    first: int = Field(ge=0, le=limits.BATCH_ROWS, description="How many rows come before these.")
+    rows: list[Loadable]
+    confirm: StrictBool = False
+
+
+class BatchRetry(_Body):
+    cursor: Cursor | None = None
+    cancelled: StrictBool = Field(default=False, description="Retry the cancelled rows too.")
+    confirm: StrictBool = False
+
+
+class Budget(_Body):
+    budget: Money | None
+
+
+class NewSchedule(Schedule):
+    confirm: StrictBool = False
 
 
 class Confirmation(_Body):

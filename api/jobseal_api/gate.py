@@ -27,7 +27,7 @@ from jobseal_api import problems
 T = TypeVar("T")
 Filter = TypeVar("Filter", JobFilter, Query)
 
-_SUBMITS = {"submit_job", "retry_job"}
+_SUBMITS = {"submit_job", "retry_job", "submit_batch"}
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class _GatedRoute(APIRoute):
 
     async def _journal(self, caller: Caller, request: Request, error: JobsealError) -> None:
         """Whatever a key was not allowed to do, and every submit that made no job."""
-        if error.status == 403 or error.code == "approval_mismatch" or (self.name in _SUBMITS and error.status < 500):
+        if error._is_denial or (self.name in _SUBMITS and error.status < 500):
             body = getattr(request, "value", None)
             about = {"tool": body.get("tool") if isinstance(body, dict) else None}
             about["request"] = f"{request.method} {request.scope['path']}"

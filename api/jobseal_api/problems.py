@@ -47,7 +47,9 @@ def respond(error: JobsealError, headers: dict[str, str] | None = None) -> Respo
         retryable=error.retryable,
         details=scrub.data(error.details),
     )
-    extra = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status, {})
+    extra = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}.get(
+        error.status, {}
+    )
     return Response(problem.model_dump_json(), error.status, extra | (headers or {}), MEDIA_TYPE)
 
 

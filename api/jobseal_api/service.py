@@ -5,10 +5,41 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 
 from jobseal.app import App
 from jobseal_api import problems
-from jobseal_api.routes import approving, files, health, history, providers, reading, steering, submitting
+from jobseal_api.routes import (
+    approving,
+    batches,
+    files,
+    flow,
+    health,
+    history,
+    providers,
+    reading,
+    schedules,
+    steering,
+    streaming,
+    submitting,
+    webhooks,
+)
+
+_ROUTES = (
+    submitting,
+    reading,
+    streaming,
+    steering,
+    approving,
+    batches,
+    flow,
+    schedules,
+    webhooks,
+    history,
+    providers,
+    files,
+    health,
+)
 
 
 class _Api(FastAPI):
@@ -34,9 +65,12 @@ def build(app: App) -> FastAPI:
     api.state.deployment = app._deployment
     problems.install(api)
     api.state.app = app
-    for routes in (submitting, reading, steering, approving, history, providers, files, health):
+    if origins := app._deployment.settings.cors_origins:
+        # Only reads, and without cookies or a key: it is for signed links.
+        api.add_middleware(CORSMiddleware, allow_origins=origins, allow_headers=["Last-Event-ID", "Cache-Control"])
+    for routes in _ROUTES:
         api.include_router(routes.router)
-    for signed in (files, providers):
+    for signed in (files, providers, streaming):
         api.include_router(signed.signed_router)
     return api
 

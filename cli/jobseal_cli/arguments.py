@@ -8,8 +8,8 @@ from typing import Any
 from jobseal import canonical
 from jobseal.artifacts.artifact import Artifact
 from jobseal.errors import JobsealError
-
-Schema = dict[str, Any]
+from jobseal.tables import schemas
+from jobseal.tables.schemas import Schema
 
 
 class Reader:
@@ -35,7 +35,12 @@ class Reader:
             items = next((form.get("items", {}) for form in forms if form.get("type") == "array"), None)
             if name.endswith(":"):
                 name, value = name[:-1], _json(name[:-1], text)
-            elif items is not None and len(_without_null(forms)) == 1 and not text.startswith("[") and text != "null":
+            elif (
+                items is not None
+                and len(schemas.without_null(forms)) == 1
+                and not text.startswith("[")
+                and text != "null"
+            ):
                 value = [*given.pop(name, []), self._value(name, text, self._forms(items))]
             else:
                 value = self._value(name, text, forms)
@@ -47,7 +52,7 @@ class Reader:
     def _value(self, name: str, text: str, forms: list[Schema]) -> Any:
         if any(form.get("format") in ("artifact", "image") for form in forms) and not text.startswith("{"):
             path = Path(text.removeprefix("@")).expanduser()
-            if text.startswith("@") or (text != "null" and len(_without_null(forms)) == 1):
+            if text.startswith("@") or (text != "null" and len(schemas.without_null(forms)) == 1):
                 if not path.exists() or path.is_dir():
                     raise _bad(f"`{name}` takes a file, and `{path}` is not one.")
                 return self._upload(path)
@@ -61,15 +66,7 @@ class Reader:
             return text  # the API says what is wrong with it, if anything is
 
     def _forms(self, schema: Schema) -> list[Schema]:
-        """The alternatives of a union, with references followed."""
-        if "$ref" in schema:
-            return self._forms(self._schema.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {}))
-        choices = schema.get("anyOf") or schema.get("oneOf")
-        return [form for choice in choices for form in self._forms(choice)] if choices else [schema]
-
-
-def _without_null(forms: list[Schema]) -> list[Schema]:
-    return [form for form in forms if form.get("type") != "null"]
+        return schemas.forms(schema, self._schema)
 
 
 def _document(source: str | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Literal
 from jobseal.deployment import Deployment
 from jobseal.errors import JobsealError
 from jobseal.ledger import fleet, pools
+from jobseal.schedules import timetable
 from jobseal_cli import loading
 
 
@@ -29,7 +30,7 @@ def examine(app: str | None) -> Iterator[Finding]:
         yield Finding("app", "problem", error.message, error.next)
         return
     checks: dict[str, Callable[[Deployment], Iterator[Finding]]]
-    checks = {"app": _tools, "secret": _secret, "artifacts": _artifacts, "redis": _redis}
+    checks = {"app": _tools, "secret": _secret, "artifacts": _artifacts, "schedules": _schedules, "redis": _redis}
     for subject, check in checks.items():
         try:
             yield from check(deployment)
@@ -41,6 +42,14 @@ def _tools(deployment: Deployment) -> Iterator[Finding]:
     yield Finding("app", "ok", f"`{deployment.name}` has {len(deployment.catalog.info().tools)} tools.")
     for error in deployment.catalog.load_errors():
         yield Finding("app", "problem", f"Failed to load {error.tool or error.source}: {error.cause}")
+
+
+def _schedules(deployment: Deployment) -> Iterator[Finding]:
+    for schedule in deployment.catalog.schedules.values():
+        try:
+            timetable.order_for(deployment, schedule)
+        except JobsealError as error:
+            yield Finding("schedules", "problem", f"`{schedule.name}` can make no job. {error.message}")
 
 
 def _secret(deployment: Deployment) -> Iterator[Finding]:

@@ -10,7 +10,20 @@ import typer
 
 from jobseal.errors import JobsealError
 from jobseal_cli import exits, output
-from jobseal_cli.commands import approving, dev, doctor, history, jobs, keys, mending, providers, services, tools
+from jobseal_cli.commands import (
+    approving,
+    batch,
+    dev,
+    doctor,
+    flow,
+    history,
+    jobs,
+    keys,
+    mending,
+    providers,
+    services,
+    tools,
+)
 
 cli = typer.Typer(
     name="jobseal",
@@ -36,6 +49,9 @@ for panel, commands in _PANELS.items():
 cli.command(rich_help_panel="Services", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     services.flower
 )
+cli.command(rich_help_panel="Pipelines")(flow.tenant)
+for group in (batch.cli, flow.queues, flow.limits, flow.schedules, flow.webhooks):
+    cli.add_typer(group, rich_help_panel="Pipelines")
 cli.add_typer(providers.cli, rich_help_panel="When jobs fail")
 cli.add_typer(history.cli, rich_help_panel="Oversight")
 cli.add_typer(keys.cli, rich_help_panel="Oversight")

@@ -4,13 +4,11 @@ Text from jobs is always shown as text: it is never read as markup, and never re
 """
 
 import json
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import shlex
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -51,21 +49,14 @@ def facts(data: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in data.items() if value)
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all, so a failure leaves an earlier one as it was."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with draft.open("wb") as file:
-            yield file
-        draft.replace(path)
-    except OSError as error:
-        raise JobsealError(
-            "invalid_request", f"`{path}` cannot be written: {error.strerror}.", "Choose another."
-        ) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+def amount(cost: float) -> str:
+    whole, _, fraction = f"{cost:,.6f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+def quoted(word: str) -> str:
+    """For a command that the user may copy."""
+    return shlex.quote(word)
 
 
 def state(name: str) -> Text:

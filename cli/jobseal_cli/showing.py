@@ -21,11 +21,18 @@ _WAITING = {
     "no_compatible_worker": "no running worker has this version of the tool; restart them if it is new",
     "slots_busy": "waiting for a free slot",
     "held": "held until someone runs `jobseal release`",
-    "paused": "its provider is paused",
-    "concurrency_limit": "its provider has as many jobs as it may",
-    "rate_limit": "its provider's rate is used up",
+    "paused": "its queue or provider is paused",
+    "concurrency_limit": "a limit has as many jobs running as it may",
+    "rate_limit": "a limit's rate is used up",
+    "budget": "a budget has no room for it",
+    "upstream": "waiting for the jobs that it runs after",
+    "children": "waiting for its children",
     "provider_unhealthy": "its provider is unavailable",
 }
+
+
+def why_waiting(reason: str) -> str:
+    return _WAITING.get(reason, reason)
 
 
 def job(info: JobInfo, *, as_json: bool) -> None:
@@ -132,7 +139,7 @@ def _remark(info: JobInfo, *, percent: bool = True) -> str:
     if info.state == "awaiting_approval":
         return f"`jobseal approve {info.id}`"
     if info.waiting:
-        return _WAITING.get(info.waiting, info.waiting)
+        return why_waiting(info.waiting) + (f"; about number {info.position:,} in line" if info.position else "")
     if info.state == "generating" and info.error:
         return info.error.message.partition("\n")[0][:100]
     if info.state in ("running", "generating"):
@@ -162,6 +169,14 @@ def _rows(info: JobInfo) -> Iterator[tuple[str, Cell]]:
         yield "took", output.duration((info.finished_at - info.started_at).total_seconds())
     if info.attempt > 1 or info.state == "needs_review":
         yield "attempt", str(info.attempt)
+    if info.batch:
+        yield "batch", f"{info.batch_name or info.batch}, row {info.row}"
+    if info.cost is not None or info.estimate is not None:
+        yield (
+            ("cost", output.amount(info.cost))
+            if info.cost is not None
+            else ("estimate", output.amount(info.estimate or 0))
+        )
     yield "input", _brief(info.input, 400)
     if info.generation and info.generation.ref is not None:
         yield "reference", _brief(info.generation.ref, 400)
@@ -169,7 +184,7 @@ def _rows(info: JobInfo) -> Iterator[tuple[str, Cell]]:
         yield ("result", f"in the file {info.result_artifact}" if info.result_artifact else _brief(info.result, 4000))
     for number, artifact in enumerate(info.artifacts):
         yield ("" if number else "files", f"{artifact.name} ({ByteSize(artifact.size).human_readable(True, ' ')})")
-    for label, other in (("retry of", info.retry_of), ("retried as", info.retried_as)):
+    for label, other in (("parent", info.parent), ("retry of", info.retry_of), ("retried as", info.retried_as)):
         if other:
             yield label, other
     for warning in info.warnings:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from jobseal.app import App
     from jobseal.artifacts.artifact import Artifact
     from jobseal.artifacts.images import Image, Resize
+    from jobseal.batches.handle import Batch
+    from jobseal.batches.records import BatchInfo
     from jobseal.client import AsyncClient, Client
     from jobseal.commands.running import CommandResult
     from jobseal.errors import JobCancelled, JobFailed, JobsealError, NeedsReview
@@ -25,6 +27,8 @@ __all__ = [
     "App",
     "Artifact",
     "AsyncClient",
+    "Batch",
+    "BatchInfo",
     "Client",
     "CommandResult",
     "Context",
@@ -52,6 +56,8 @@ _HOMES = {
     "app": ["App"],
     "artifacts.artifact": ["Artifact"],
     "artifacts.images": ["Image", "Resize"],
+    "batches.handle": ["Batch"],
+    "batches.records": ["BatchInfo"],
     "client": ["AsyncClient", "Client"],
     "commands.running": ["CommandResult"],
     "errors": ["JobCancelled", "JobFailed", "JobsealError", "NeedsReview"],

@@ -45,7 +45,7 @@ class Key(BaseModel):
     @cached_property
     def actor(self) -> Actor:
         tools = None if self.tools is None else frozenset(self.tools)
-        return Actor(self.principal, None if self.role == "admin" else self.tenant, self.mode, tools)
+        return Actor(self.principal, None if self.role == "admin" else self.tenant, self.mode, tools, self.tenant)
 
 
 def create(sealer: Sealer, name: str, role: Role, tenant: str, **terms: Any) -> Flow[str]:
@@ -75,6 +75,12 @@ def authenticate(sealer: Sealer, text: str) -> Flow[Key]:
                 raise JobsealError("unauthorized", f"The key expired at {key.expires_at:%Y-%m-%d %H:%M:%S %Z}.")
             return key
     raise JobsealError("unauthorized", "The key is unknown or revoked." if text else "The request has no key.")
+
+
+def is_valid(sealer: Sealer, principal: str) -> Flow[bool]:
+    (record,) = yield call("read_keys", id=principal.split(":")[1])
+    key = _open(sealer, record)
+    return bool(key and key.principal == principal and not key.expired)
 
 
 def every_key(sealer: Sealer) -> Flow[list[Key]]:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from datetime import timedelta
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
@@ -11,23 +13,29 @@ from jobseal.artifacts.artifact import Artifact
 from jobseal.artifacts.images import Image, examine
 from jobseal.artifacts.source import AsyncSource, Source
 from jobseal.artifacts.store import Store
+from jobseal.batches.direct import DirectBatches
+from jobseal.batches.handle import Batch
 from jobseal.commands import declaring as commands
 from jobseal.commands.running import CommandResult
 from jobseal.deployment import Deployment
 from jobseal.errors import JobsealError
-from jobseal.jobs import operations
+from jobseal.flow.records import Limit
+from jobseal.jobs import admission
 from jobseal.jobs.direct import Direct
 from jobseal.jobs.handle import Job
-from jobseal.jobs.records import Effect, Mode
+from jobseal.jobs.records import Effect, Mode, checked
 from jobseal.running.context import Context
 from jobseal.running.hooks import Hook, generator_function
+from jobseal.running.results import jsonable
+from jobseal.schedules.records import Missed, Overlap, Owned
 from jobseal.settings import Settings
 from jobseal.signals import ToolError
-from jobseal.snapshots.order import Options, Snapshot
+from jobseal.snapshots.order import DEFAULT_TENANT, Options, Snapshot
 from jobseal.tools.catalog import Catalog, Registration
 from jobseal.tools.provider import Provider
 from jobseal.tools.spec import Role
 from jobseal.tools.tool import Tool
+from jobseal.webhooks import signing
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -98,6 +106,8 @@ class App:
         requires: Mode = "read_only",
         approval: Literal["always"] | None = None,
         hold: bool = False,
+        limit: str | Sequence[str] = (),
+        cost: float | Callable[..., float | Decimal] | None = None,
     ) -> _ToolDecorator:
         """Register a typed function, `def` or `async def`. Its first parameter may be a `Context`.
 
@@ -114,6 +124,8 @@ class App:
         requires:   the narrowest permission mode that may call it.
         approval:   "always" makes every call wait for an approver, whatever the mode.
         hold:       its jobs are admitted, and start only once a person has released them.
+        limit:      the names of the limits that its jobs share.
+        cost:       an estimate for budgets: a number, or a function of some of its parameters.
         """
         return self._register(  # type: ignore[return-value]
             kind="tool",
@@ -132,6 +144,8 @@ class App:
             requires=requires,
             approval=approval,
             hold=hold,
+            limit=limit,
+            cost=cost,
         )
 
     def generation(
@@ -151,6 +165,8 @@ class App:
         requires: Mode = "read_only",
         approval: Literal["always"] | None = None,
         hold: bool = False,
+        limit: str | Sequence[str] = (),
+        cost: float | Callable[..., float | Decimal] | None = None,
     ) -> _GenerationDecorator:
         """Register a class with the roles `submit`, `poll` and `accept`, and optionally `cancel` and `find`.
 
@@ -175,6 +191,8 @@ class App:
             requires=requires,
             approval=approval,
             hold=hold,
+            limit=limit,
+            cost=cost,
         )
 
     def command(
@@ -239,6 +257,41 @@ class App:
         self._providers[name] = Provider(self, name, max_in_flight, rate)
         return self._providers[name]
 
+    def limit(
+        self, name: str, *, rate: str | None = None, concurrency: int | None = None, per: str | None = None
+    ) -> None:
+        """Declare a limit for the tools that name it, across the fleet. `rate` is as "500/m".
+
+        With `per`, each tenant ("tenant"), or each value of the parameter of that name, has the limit to itself.
+        """
+        if name in self._catalog.limits:
+            raise JobsealError("misconfigured", f"The limit `{name}` is declared twice.", "Give one another name.")
+        self._catalog.limits[name] = checked(Limit, "Bad limit", name=name, rate=rate, concurrency=concurrency, per=per)
+
+    def schedule(
+        self,
+        name: str,
+        tool: Tool[..., Any],
+        input: Mapping[str, Any] | None = None,
+        *,
+        cron: str | None = None,
+        every: float | timedelta | None = None,
+        tz: str = "UTC",
+        missed: Missed = "latest",
+        overlap: Overlap = "allow",
+    ) -> None:
+        """Submit a job at each tick of a cron expression in the time zone `tz`, or `every` so many seconds.
+
+        missed:  which ticks that are over a minute late still get a job: the "latest", "all", or none ("skip").
+        overlap: while the last tick's job has not ended, "allow" the next, "skip" it, or have it "wait".
+        """
+        own = {field: getattr(tool._options, field) for field in ("tenant", "principal", "mode", "priority", "webhook")}
+        own |= {"cron": cron, "every": every.total_seconds() if isinstance(every, timedelta) else every, "tz": tz}
+        own |= {"tool": tool._registration.label, "input": jsonable(input or {}), "missed": missed, "overlap": overlap}
+        schedule = checked(Owned, "Bad schedule", name=name, **own)
+        if self._catalog.schedules.setdefault(schedule.id, schedule) is not schedule:
+            raise JobsealError("misconfigured", f"The schedule `{name}` is declared twice.", "Give one another name.")
+
     def resource(self, function: F) -> F:
         """Register a generator that sets something up, yields it and tears it down, once in each process."""
         self._resources.add(generator_function(function, "A resource"))
@@ -255,18 +308,27 @@ class App:
     def submit(self, snapshot: str, /) -> Job[Any]: ...
     def submit(self, snapshot: str, /) -> Job[Any]:
         """Admit a prepared call. However often it is submitted, it makes one job."""
-        return self._jobs.submit(operations.reopen(self._deployment, snapshot))
+        return self._jobs.submit(admission.reopen(self._deployment, snapshot))
 
     @overload
     async def asubmit(self, snapshot: Snapshot[R], /) -> Job[R]: ...
     @overload
     async def asubmit(self, snapshot: str, /) -> Job[Any]: ...
     async def asubmit(self, snapshot: str, /) -> Job[Any]:
-        return await self._jobs.asubmit(operations.reopen(self._deployment, snapshot))
+        return await self._jobs.asubmit(admission.reopen(self._deployment, snapshot))
 
     def job(self, id: str) -> Job[Any]:
         """The handle of an existing job."""
         return Job(self._jobs, id)
+
+    def batch(self, name: str, *, tenant: str = DEFAULT_TENANT) -> Batch:
+        """The handle of an existing batch, by its name or id."""
+        batches = DirectBatches(self._deployment, tenant)
+        return Batch(batches, batches.info(name, 0).run().id)
+
+    def webhook_secret(self, tenant: str = DEFAULT_TENANT) -> str:
+        """What the tenant's webhook receivers verify the signatures with."""
+        return signing.secrets(self._deployment.sealer, tenant)[0]
 
     def upload(
         self, source: Source, *, name: str | None = None, media_type: str | None = None, tenant: str | None = None

@@ -16,6 +16,10 @@ REFUSALS: dict[str, tuple[int, str]] = {
     "forbidden": (403, "Use a key that has the right role and tenant."),
     "blocked": (403, "Use a key whose mode and tools allow the call."),
     "self_approval": (403, "Have another key decide, or set JOBSEAL_SELF_APPROVAL=true."),
+    "batch_not_found": (404, "`jobseal batch list` shows the batches."),
+    "schedule_not_found": (404, "`jobseal schedules list` shows the schedules."),
+    "unknown_limit": (404, "`jobseal limits list` shows the limits."),
+    "unknown_queue": (404, "`jobseal queues list` shows the queues."),
     "event_not_found": (404, "Check the id. Without JOBSEAL_ARCHIVE, events go when their job's retention ends."),
     "not_found": (404, "The routes are listed at /openapi.json."),
     "job_not_found": (404, "Check the id. Finished jobs are removed once their retention ends."),
@@ -29,6 +33,7 @@ REFUSALS: dict[str, tuple[int, str]] = {
     "wrong_state": (409, "Read the job again to see where it stands."),
     "stale_attempt": (409, "Read the job again, and resolve the attempt that it shows."),
     "unverified_job": (409, "Resolve it as `failed` and submit the call afresh."),
+    "batch_changed": (409, "To run these rows too, give the batch another name. To resume, give the same rows."),
     "approval_mismatch": (409, "Read the job again, and decide on the `approval.id` and `fingerprint` that it shows."),
     "already_decided": (409, "Read the job to see the decision. An approved job can still be cancelled."),
     "approval_expired": (410, "`jobseal retry JOB` asks for a fresh approval."),
@@ -38,12 +43,15 @@ REFUSALS: dict[str, tuple[int, str]] = {
     "too_large": (413, "Upload large data as a file and pass the artifact."),
     "invalid_request": (422, "Correct what is named and try again."),
     "invalid_input": (422, "Correct the arguments. `jobseal tools NAME` shows what the tool takes."),
+    "invalid_rows": (422, "Correct them, or go on without them with `skip_invalid` (--skip-invalid)."),
+    "invalid_table": (422, "Correct the file, and submit it again."),
     "invalid_result": (422, "Give a value that fits the tool's return type."),
     "input_not_sealable": (422, "Pass a value that survives JSON, or narrow the parameter's type."),
     "snapshot_invalid": (422, "Submit the snapshot exactly as it was given, or prepare the call again."),
     "idempotency_mismatch": (422, "Use a new idempotency key for a different request."),
     "invalid_image": (422, "Give a PNG, JPEG, GIF, WebP or BMP file within the limits."),
     "address_refused": (422, "If the host is trusted, add it to JOBSEAL_ALLOWED_HOSTS."),
+    "backlog_full": (429, "Try again once some of its jobs have ended."),
     "misconfigured": (500, "`jobseal doctor` checks the settings."),
     "internal_error": (500, "The API's log has the details."),
     "redis_unavailable": (503, "Try again shortly. With the same idempotency key or snapshot that is safe."),
@@ -71,7 +79,11 @@ class JobsealError(Exception):
     @property
     def retryable(self) -> bool:
         """Whether the same request may succeed later."""
-        return self.status == 503
+        return self.status in (429, 503)
+
+    @property
+    def _is_denial(self) -> bool:
+        return self.status == 403 or self.code == "approval_mismatch"
 
     def __str__(self) -> str:
         return f"{self.message} {self.next}".strip()

@@ -29,6 +29,20 @@ PAGE_ITEMS = 500
 INTENT_CHARS = 2000  # also an approver's note
 KEY_TOOLS = 1000
 
+BATCH_NAME_PATTERN = r"^\w[\w .()+@=-]{0,127}$"
+BATCH_ROWS = 10_000_000
+ROW_BYTES = 16 * MB  # in a file. As a job's input it is held to JOBSEAL_MAX_INPUT.
+COLUMNS = 16_384
+WORKBOOK_BYTES = 2048 * MB  # unpacked
+UPSTREAM = 1000  # jobs that one job names in `after`; a batch counts as one
+CHILDREN = 100_000  # of one job
+GENERATIONS_OF_JOBS = 32  # children, their children, and so on
+COST = 10**9
+RATE = 1_000_000  # starts in a limit's period, each of which is remembered
+SCHEDULES = 5000  # made through the API
+SCHEDULE_BYTES = 64 * KB
+URL_CHARS = 2000
+
 QUERY_CHARS = 2000
 HISTORY_ITEMS = 100
 EXPORTED_EVENTS = 1_000_000

@@ -81,6 +81,15 @@ def data(value: Any) -> Any:
     return value
 
 
+def messages(value: Any) -> Any:
+    """`text` for each string in a JSON value."""
+    if isinstance(value, list):
+        return [messages(item) for item in value]
+    if isinstance(value, dict):
+        return {text(key): messages(item) for key, item in value.items()}
+    return text(value) if isinstance(value, str) else value
+
+
 def message(value: str, limit: int) -> str:
     """Text that is safe to store: scrubbed, then cut, and valid Unicode."""
     value = text(value).encode(errors="backslashreplace").decode()

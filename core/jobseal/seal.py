@@ -4,7 +4,21 @@ import hmac
 from collections.abc import Sequence
 from typing import Literal
 
-Purpose = Literal["snapshot", "job", "key", "pin", "file", "decision", "release", "segment"]
+Purpose = Literal[
+    "snapshot",
+    "job",
+    "key",
+    "pin",
+    "file",
+    "decision",
+    "release",
+    "segment",
+    "batch",
+    "schedule",
+    "webhook",
+    "webhook-key",
+    "watch",
+]
 
 
 class Sealer:
@@ -20,6 +34,10 @@ class Sealer:
     def verify(self, purpose: Purpose, text: str, seal: str) -> bool:
         given = seal.encode(errors="replace")
         return any(hmac.compare_digest(self._sign(key, purpose, text).encode(), given) for key in self._keys)
+
+    def derive(self, purpose: Purpose, text: str) -> list[bytes]:
+        """A key from each secret, the current one first."""
+        return [bytes.fromhex(self._sign(key, purpose, text)) for key in self._keys]
 
     def _sign(self, key: bytes, purpose: Purpose, text: str) -> str:
         message = f"{self._app}\n{purpose}\n{text}".encode(errors="surrogatepass")

@@ -31,6 +31,8 @@ class Settings(BaseSettings):
     self_approval: bool = False
     hold: Annotated[list[str], NoDecode] = []  # the names of tools, or `*`
     archive: bool = False
+    max_backlog: int | None = Field(default=None, ge=1)
+    cors_origins: Annotated[list[str], NoDecode] = []
     lease: float = Field(default=7, ge=2, le=3600)
     grace: float = Field(default=5, ge=0, le=3600)
 
@@ -40,7 +42,7 @@ class Settings(BaseSettings):
     max_image_bytes: ByteSize = ByteSize(64 * limits.MB)
     max_image_pixels: int = Field(default=25_000_000, gt=0)
 
-    @field_validator("old_secrets", "allowed_hosts", mode="before")
+    @field_validator("old_secrets", "allowed_hosts", "cors_origins", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
         return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value

@@ -6,5 +6,5 @@ from jobseal.history import archive
 EVERY = 1.0
 
 
-def run_once(deployment: Deployment) -> bool:
-    return deployment.settings.archive and archive.extend(deployment)
+def run_once(deployment: Deployment) -> float | None:
+    return 0 if deployment.settings.archive and archive.extend(deployment) else None

@@ -16,9 +16,9 @@ _FOLDERS = [f"{number:02x}" for number in range(256)]
 _turns = itertools.cycle(random.sample(_FOLDERS, len(_FOLDERS)))  # shuffled, so that restarts starve no folder
 
 
-def run_once(deployment: Deployment, folder: str | None = None) -> bool:
+def run_once(deployment: Deployment, folder: str | None = None) -> None:
     if deployment.settings.artifacts is None:
-        return False
+        return
     shelf, folder, ttl = deployment.shelf, folder or next(_turns), deployment.settings.artifact_ttl
     with reaching():
         for tenant in (name for name in shelf.names("") if name == EXPORTS or re.fullmatch(limits.NAME_PATTERN, name)):
@@ -34,7 +34,6 @@ def run_once(deployment: Deployment, folder: str | None = None) -> bool:
         for draft in shelf.names(INCOMING):  # left by a process that died while writing
             if _older(shelf, f"{INCOMING}/{draft}", limits.DAY):
                 shelf.remove(f"{INCOMING}/{draft}")
-    return False
 
 
 def _older(shelf: Shelf, key: str, seconds: float) -> bool:

@@ -1,4 +1,4 @@
-"""Makes delayed jobs and retries ready when their time comes."""
+"""Makes delayed jobs and retries ready, fails those that are too late, and wakes what a limit held, each on time."""
 
 from jobseal.deployment import Deployment
 from jobseal.ledger import fleet
@@ -6,5 +6,5 @@ from jobseal.ledger import fleet
 EVERY = 0.1
 
 
-def run_once(deployment: Deployment) -> bool:
-    return deployment.ledger.run(fleet.release_due()) == fleet.BATCH
+def run_once(deployment: Deployment) -> float | None:
+    return deployment.ledger.run(fleet.release_due())

@@ -10,8 +10,8 @@ log = logging.getLogger("jobseal")
 EVERY = 0.3  # `reap.lua` takes a gap of 1.5 s for an outage
 
 
-def run_once(deployment: Deployment) -> bool:
+def run_once(deployment: Deployment) -> float | None:
     reaped = deployment.ledger.run(fleet.reap())
     if reaped:
         log.warning("Worker %s went silent; took its %d leases", *reaped)
-    return reaped is not None
+    return 0 if reaped else None

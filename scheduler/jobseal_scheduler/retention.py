@@ -6,6 +6,7 @@ from jobseal.ledger import fleet
 EVERY = 1.0
 
 
-def run_once(deployment: Deployment) -> bool:
+def run_once(deployment: Deployment) -> float | None:
     settings = deployment.settings
-    return deployment.ledger.run(fleet.purge(settings.retention, archiving=settings.archive)) == fleet.BATCH
+    count = deployment.ledger.run(fleet.purge(settings.retention, archiving=settings.archive))
+    return 0 if count == fleet.BATCH else None

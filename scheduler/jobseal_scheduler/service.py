@@ -8,7 +8,9 @@ from typing import Protocol
 
 from jobseal.deployment import Deployment
 from jobseal.errors import JobsealError
-from jobseal_scheduler import archiver, collector, due, reaper, retention
+from jobseal_scheduler import archiver, chores, collector, due, parked, reaper, retention
+from jobseal_scheduler.courier import Courier
+from jobseal_scheduler.ticker import Ticker
 
 log = logging.getLogger("jobseal")
 
@@ -16,10 +18,10 @@ log = logging.getLogger("jobseal")
 class Duty(Protocol):
     EVERY: float
 
-    def run_once(self, deployment: Deployment) -> bool: ...
+    def run_once(self, deployment: Deployment) -> float | None: ...
 
 
-DUTIES: list[Duty] = [due, reaper, retention]
+DUTIES: list[Duty] = [due, chores, reaper, retention, Courier()]
 
 
 def run(deployment: Deployment) -> None:
@@ -28,8 +30,9 @@ def run(deployment: Deployment) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, frame: signalled.append(number))
     log.info("Ready")
-    # The artifact store may be slow or away, which must not hold up the ledger's duties.
-    threading.Thread(target=_serve, args=(deployment, [collector, archiver], signalled), daemon=True).start()
+    # The artifact store may be slow or away, and so may a schedule's validators. Neither must hold up the rest.
+    for apart in ([collector, archiver], [Ticker(), parked]):
+        threading.Thread(target=_serve, args=(deployment, apart, signalled), daemon=True).start()
     _serve(deployment, DUTIES, signalled)
 
 
@@ -39,7 +42,7 @@ def _serve(deployment: Deployment, duties: list[Duty], signalled: list[int]) -> 
     while not signalled:
         duty = min(next_run, key=next_run.__getitem__)
         time.sleep(max(0, next_run[duty] - time.monotonic()))
-        more = False
+        more = None
         try:
             more = duty.run_once(deployment)
         except JobsealError as error:
@@ -52,4 +55,4 @@ def _serve(deployment: Deployment, duties: list[Duty], signalled: list[int]) -> 
             if complaint:
                 log.info("It is back")
             complaint = None
-        next_run[duty] = time.monotonic() + (0 if more else duty.EVERY)
+        next_run[duty] = time.monotonic() + (duty.EVERY if more is None else min(more, duty.EVERY))

@@ -9,11 +9,12 @@ from jobseal.ledger.keys import TEMPLATES
 
 # docs/jobs.md shows this table, and a test keeps the two the same.
 MOVES = {
-    None: {"awaiting_approval", "queued", "scheduled", "succeeded"},
-    "awaiting_approval": {"queued", "scheduled", "failed", "cancelled"},
+    None: {"awaiting_approval", "blocked", "queued", "scheduled", "succeeded"},
+    "awaiting_approval": {"blocked", "queued", "scheduled", "failed", "cancelled"},
+    "blocked": {"queued", "scheduled", "failed", "cancelled"},
     "scheduled": {"queued", "failed", "cancelled"},
     "queued": {"running", "generating", "failed", "cancelled"},
-    "running": {"queued", "scheduled", "needs_review", "succeeded", "failed", "cancelled"},
+    "running": {"blocked", "queued", "scheduled", "needs_review", "succeeded", "failed", "cancelled"},
     "generating": {"queued", "scheduled", "needs_review", "succeeded", "failed", "cancelled"},
     "needs_review": {"queued", "generating", "succeeded", "failed"},
 }
@@ -105,14 +106,16 @@ def check(ledger):
     assert members("in_flight") == flying
     handles = {(job["provider"], job["handle"], id) for id, job in jobs.items() if "handle" in job}
     assert {(name, *entry) for name, known in ledger["handles"].items() for entry in known.items()} <= handles
-    assert ledger["holds"].keys() <= jobs.keys()
+    assert ledger["holds"].keys() <= jobs.keys() | ledger["batch"].keys()
     assert single("held") == {file: str(n) for file, n in Counter(chain(*ledger["holds"].values())).items()}
 
     # Each job that is not settled is in exactly one place from which it will move on.
     assert set(single("scheduled")) == in_state("scheduled")
-    assert members("ready") == grouped(lane, lambda job: job["state"] == "queued" and not on_hold(job))
+    assert members("waiting") == grouped(lane, lambda job: job["state"] == "queued" and not on_hold(job))
     assert set(single("last_starts")) <= set(jobs) - in_state(*FINAL)
-    assert single("heads") == {name: next(iter(ready.values())) for name, ready in ledger["ready"].items()}
+    _check_lines(ledger)
+    _check_accounts(ledger)
+    _check_waits(ledger)
     for name in ("steps", "fetches", "suspects"):
         assert members(name) == grouped(lane, lambda job, name=name: awaits_step_in(job) == name)
 
@@ -137,3 +140,61 @@ def check(ledger):
         if any(after in ("running", "generating") for _, after in story):
             assert not on_hold(job) and ("approval" in job) == ('"approved":true' in job.get("decision", ""))
         assert not ("cancel" in job and job["state"] in ("queued", "scheduled"))
+
+
+def _check_lines(ledger):
+    """Each ready job can be reached from `heads`, or is in a line that a gate has parked."""
+    parking, reached = ledger["parking"].get("", {}), []
+    assert {(line, gate) for gate, lines in ledger["parked"].items() for line in lines} == set(parking.items())
+    assert set(ledger["heads"].get("", [])) == ledger["tenants"].keys()
+    owners = {f"{name}|{tenant}" for name, tenants in ledger["tenants"].items() for tenant in tenants}
+    assert owners == ledger["shares"].keys()
+    assert {f"{owner}|{share}" for owner in owners for share in ledger["shares"][owner]} == ledger["ready"].keys()
+    for share, entries in ledger["ready"].items():
+        for entry in entries:
+            reached += ledger["line"][f"{share}|{entry[1:]}"] if entry.startswith("~") else [entry]
+    for line in parking:
+        reached += ledger["line"][line]
+    assert sorted(reached) == sorted(chain(*ledger["waiting"].values()))
+
+
+def _check_accounts(ledger):
+    jobs = ledger["job"]
+    places = {(gate, id) for id, job in jobs.items() for gate in job.get("taken", "").split(",") if gate}
+    assert {(gate, id) for gate, ids in ledger["running"].items() for id in ids} == places
+    assert all(jobs[id]["state"] in ("running", "generating") for _, id in places)
+
+    def total(field, among):
+        return sum(int(job.get(field, 0)) for job in among)
+
+    for name, tenant in ledger["tenant"].items():
+        own = [job for job in jobs.values() if job["tenant"] == name]
+        assert int(tenant.get("backlog", 0)) == sum(job["state"] not in FINAL for job in own)
+        assert int(tenant.get("reserved", 0)) == total("reserved", own)
+    for id, batch in ledger["batch"].items():
+        own = [job for job in jobs.values() if id in (job.get("batch"), job.get("group"))]
+        latest = Counter(job["state"] for job in own if "batch" in job and "retried_as" not in job)
+        assert {name[2:]: int(n) for name, n in batch.items() if name.startswith("n:") and int(n)} == latest
+        assert int(batch.get("open", 0)) == sum(n for state, n in latest.items() if state not in FINAL)
+        assert int(batch.get("reserved", 0)) == total("reserved", own)
+        assert int(batch.get("spent", 0)) >= total("cost", own)
+        over = not int(batch.get("open", 0)) and ("stopped" in batch or batch["loaded"] == batch["total"])
+        assert ("ended" in batch) == over
+
+
+def _check_waits(ledger):
+    """A blocked job waits for something that has not ended, or whose ending is still to be passed on."""
+    jobs, waits = ledger["job"], Counter(chain(*ledger["waiters"].values()))
+    chores = {chore.split()[1] for chore in ledger["chores"].get("", [])}
+    for id, job in jobs.items():
+        if job["state"] == "blocked":
+            assert 0 < int(job["waits"]) == waits[id]
+        if "open_children" in job:
+            children = [child for child in jobs.values() if child.get("parent") == id]
+            assert int(job["open_children"]) == sum(child["state"] not in FINAL for child in children)
+    for target in ledger["waiters"].keys() - chores:
+        kind, _, id = target.rpartition(":")
+        if kind == "b":
+            assert "ended" not in ledger["batch"][id]
+        else:
+            assert int(jobs[id]["open_children"]) if kind else jobs[id]["state"] not in FINAL

@@ -22,7 +22,7 @@ from hypothesis.stateful import (
 from jobseal import JobsealError
 from jobseal.guards import approvals
 from jobseal.guards.actor import TRUSTED
-from jobseal.jobs import operations
+from jobseal.jobs import admission, operations
 from jobseal.jobs.records import FINAL, STATES, Decision, Ruling
 from jobseal.ledger import attempts, fleet
 from jobseal.ledger.attempts import Outcome
@@ -124,7 +124,7 @@ class Ledger(RuleBasedStateMachine):
         chosen = self.tools[tool].options(delay=delay, idempotency_key=key, priority=priority)
         order = chosen._order(("key",) if tool == 2 else ("key", []), {})
         order.id = f"{next(self.turns):032x}"  # ties are broken by id, and a seeded run must repeat itself
-        if id := self.run(operations.admit(self.cluster.deployment, order)):
+        if id := self.run(admission.admit(self.cluster.deployment, order)):
             self.ids.append(id)
 
     @rule(number=pick)
@@ -139,7 +139,7 @@ class Ledger(RuleBasedStateMachine):
         }
         order = self.tools[1].options(**options)._order(("key", []), {})
         order.id, order.hold = f"{next(self.turns):032x}", chance.choice([None, 1])
-        self.ids.append(id := self.run(operations.admit(self.cluster.deployment, order)))
+        self.ids.append(id := self.run(admission.admit(self.cluster.deployment, order)))
         for act in chance.sample(["approve", "approve", "deny", "release", "late", "cancel"], 2):
             job = self.run(operations.read(id))
             if act in ("approve", "deny") and job.approval:

@@ -157,8 +157,8 @@ def test_a_secret_reaches_no_record_or_log(live):
 def test_a_dry_run_calls_the_stand_in_and_never_the_tool(live, key):
     job = live.tools.pay.options(dry_run=True).submit(key, 5)
     assert (job.result(30), job.info().dry_run, live.effects(key=key)) == ("would pay 5", True, [])
-    with pytest.raises(JobsealError, match="has no dry run"):
-        live.tools.writer.options(dry_run=True).submit(key, [])
+    bare = live.tools.writer.options(dry_run=True).submit(key, [])
+    assert (bare.result(30), bare.info().preflight.decision, live.effects(key=key)) == (None, "allowed", [])
 
 
 def test_a_snapshot_from_an_outbox_makes_one_job(live, key):

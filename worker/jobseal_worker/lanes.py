@@ -1,5 +1,6 @@
 """Which lanes a worker serves: those of its own tools, and older ones that its tools can still run."""
 
+from jobseal.flow import controls
 from jobseal.ledger.fleet import Offer
 from jobseal_worker.slot import Worker
 
@@ -15,6 +16,12 @@ class Lanes:
         unlimited = {"max_in_flight": 0.0, "interval": 0.0}
         self._providers = dict.fromkeys(worker.app._provider_names(), unlimited)
         self._providers |= {name: provider._limits for name, provider in worker.app._providers.items()}
+        limits = worker.app._catalog.limits
+        self._limits = {name: controls.stored(limit.model_dump()) for name, limit in limits.items()}
+        self._tools = {
+            spec.name: ",".join(name for name in spec.declared.limit if not limits[name].per)
+            for spec in sorted(self._specs, key=lambda spec: len(spec.declared.limit))
+        }
         self._judged: set[str] = set()
         self._anywhere = not worker.options.queues
 
@@ -27,7 +34,12 @@ class Lanes:
 
     def offer(self, slots: int) -> Offer:
         return Offer(
-            self._kind, slots, sorted(self.names | {f"{queue}/{self._kind}" for queue in self._queues}), self._providers
+            self._kind,
+            slots,
+            sorted(self.names | {f"{queue}/{self._kind}" for queue in self._queues}),
+            self._providers,
+            self._limits,
+            self._tools,
         )
 
     def _can_run(self, lane: str, parameters: list[str]) -> bool:

@@ -116,8 +116,8 @@ class Poller(Slot):
     def add(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> None:
         self.reporter.add(claim, type, data, name)
 
-    def record(self, claim: Claim, type: NoteType, data: str) -> bool:
-        self.reporter.add(claim, type, data)  # waiting for Redis here would stop the whole loop
+    def record(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> bool:
+        self.reporter.add(claim, type, data, name)  # waiting for Redis here would stop the whole loop
         return False
 
     async def pace(self, provider: str) -> None:

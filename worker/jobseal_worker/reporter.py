@@ -65,8 +65,8 @@ class Reporter:
                 outbox.put(type, data, name)
         self._pending.set()
 
-    def record(self, claim: Claim, type: NoteType, data: str) -> bool:
-        self.add(claim, type, data)
+    def record(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> bool:
+        self.add(claim, type, data, name)
         # An outage is no reason to fail a healthy job. The note follows when Redis is back.
         with suppress(JobsealError):
             self._ledger.run(self.flush(claim))

@@ -20,7 +20,7 @@ router = gate.router("Approving")
 async def list_approvals(query: Annotated[Paging, Query()], caller: Authenticated) -> Page[JobInfo]:
     """The jobs that await approval, newest first."""
     where = caller.narrow(query).model_copy(update={"state": "awaiting_approval"})
-    found, cursor = await caller.run(jobs.page(where, query.cursor, query.limit))
+    found, cursor = await caller.run(jobs.page(where, query.cursor, query.limit, caller.key.tenant))
     return Page[JobInfo](items=[job.info() for job in found], next_cursor=cursor)
 
 
@@ -46,7 +46,7 @@ async def decide_jobs(body: BulkRuling, caller: Authenticated) -> BulkOutcome:
     def decide(id: str) -> Flow[JobInfo]:
         return approvals.decide(caller.deployment, id, caller.actor, body.jobs[id], approve=body.approve)
 
-    return await caller.run(operations.each(body.jobs, decide))
+    return await caller.run(operations.each(body.jobs, caller.actor, decide))
 
 
 @router.post("/jobs/{id}/release")
@@ -62,5 +62,7 @@ async def release_jobs(body: BulkRelease, caller: Authenticated) -> BulkOutcome:
     caller.must_be("approver", "release jobs")
     where = caller.narrow(body).model_copy(update={"held": True})
     return await caller.run(
-        operations.for_each(where, body.cursor, lambda job: approvals.release(caller.deployment, job.id, caller.actor))
+        operations.for_each(
+            where, body.cursor, caller.actor, lambda job: approvals.release(caller.deployment, job.id, caller.actor)
+        )
     )

@@ -5,7 +5,7 @@ from fastapi import Request
 from jobseal import limits
 from jobseal.app import App
 from jobseal.errors import JobsealError
-from jobseal.jobs import operations
+from jobseal.jobs import admission
 from jobseal.jobs.records import Page, ProviderInfo, Repair
 from jobseal.ledger import providers
 from jobseal.snapshots.prepare import prepare
@@ -47,7 +47,7 @@ async def repair_provider(name: str, request: Request, caller: Authenticated) ->
     if hook is None:
         return Repair(provider=await caller.run(providers.act(name, "repair")), job=None)
     options = caller.options(None).changed(priority=limits.PRIORITY)
-    job = await caller.run(operations.admit(caller.deployment, prepare(caller.deployment, hook, {}, options)))
+    job = await caller.run(admission.admit(caller.deployment, prepare(caller.deployment, hook, {}, options)))
     return Repair(provider=(await caller.run(providers.every())).get(name, ProviderInfo(name=name)), job=job)
 
 

@@ -38,7 +38,9 @@ async def retry_jobs(body: BulkRetry, caller: Authenticated) -> BulkOutcome:
     """Retry up to 100 matching jobs."""
     caller.must_be("submitter", "retry jobs")
     where = caller.narrow(body).model_copy(update={"state": body.state or "failed"})
-    return await caller.run(operations.for_each(where, body.cursor, lambda job: _retry(caller, job.id, body.confirm)))
+    return await caller.run(
+        operations.for_each(where, body.cursor, caller.actor, lambda job: _retry(caller, job.id, body.confirm))
+    )
 
 
 @router.post("/failures/resolve")
@@ -52,7 +54,7 @@ async def resolve_jobs(body: BulkResolution, caller: Authenticated) -> BulkOutco
         return _resolve(caller, job.id, Decision(attempt=job.attempt, outcome=body.outcome, result=body.result))
 
     where = caller.narrow(body).model_copy(update={"state": "needs_review"})
-    return await caller.run(operations.for_each(where, body.cursor, resolve))
+    return await caller.run(operations.for_each(where, body.cursor, caller.actor, resolve))
 
 
 def _retry(caller: Caller, id: str, confirm: bool) -> Flow[JobInfo]:

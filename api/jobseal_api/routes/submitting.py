@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from fastapi import Header, Response
 
-from jobseal import limits, scrub
+from jobseal import limits
 from jobseal.errors import JobsealError, field_errors
 from jobseal.guards import rules
 from jobseal.guards.actor import CODE
-from jobseal.jobs import operations
+from jobseal.jobs import admission, operations
 from jobseal.jobs.records import CatalogInfo, JobInfo, ToolInfo
 from jobseal.snapshots.order import Options, Order
 from jobseal.snapshots.prepare import prepare, set_key
@@ -65,7 +65,7 @@ async def submit_job(
     caller.must_be("submitter", "submit jobs")
     options = caller.options(body.tenant).changed(
         idempotency_key=_unquoted(idempotency_key),
-        **body.model_dump(include={"delay", "priority", "dry_run", "intent", "start_by"}),
+        **body.model_dump(include={"delay", "priority", "dry_run", "intent", "start_by", "after", "when", "webhook"}),
     )
     if body.snapshot is None and body.tool is not None:
         order = await _prepare(caller, body.tool, body.input or {}, options)
@@ -75,7 +75,7 @@ async def submit_job(
         raise field_errors("invalid_request", "Bad request", [("tool", "Give `tool` with `input`, or `snapshot`")])
     if order.effect != "read" and not body.confirm and rules.verdict(order.rule) != "blocked":
         raise JobsealError("confirmation_required", f"`{order.tool}` has the effect `{order.effect}`.")
-    id = await caller.run(operations.admit(caller.deployment, order))
+    id = await caller.run(admission.admit(caller.deployment, order))
     response.headers["Location"] = f"/v1/jobs/{id}"
     return await caller.run(operations.read(id))
 
@@ -87,7 +87,7 @@ async def _prepare(caller: Caller, tool: str, input: dict[str, Any], options: Op
 
 
 async def _open(caller: Caller, snapshot: str, body: Submission, options: Options) -> Order:
-    order = await asyncio.to_thread(operations.reopen, caller.deployment, snapshot, caller.key.mode)
+    order = await asyncio.to_thread(admission.reopen, caller.deployment, snapshot, caller.key.mode)
     theirs = order.tenant == caller.key.tenant and order.principal in (caller.key.principal, CODE)
     if not (theirs or caller.key.role == "admin") or body.tenant not in (None, order.tenant):
         raise JobsealError("forbidden", "The snapshot was prepared by another key or for another tenant.")
@@ -107,8 +107,9 @@ async def _open(caller: Caller, snapshot: str, body: Submission, options: Option
         order.delay = round(body.delay * 1000)
     if body.priority is not None:
         order.priority = body.priority
-    if body.intent:
-        order.purpose = scrub.message(body.intent, limits.INTENT_CHARS)
+    order.purpose, order.webhook = options.purpose() or order.purpose, options.webhook or order.webhook
+    if not order.after:
+        order.wait_for(options)
     order.start_by = min(filter(None, [order.start_by, options.last_start()]), default=None)
     if options.idempotency_key and not order.key:
         set_key(order, options.idempotency_key, order.id)

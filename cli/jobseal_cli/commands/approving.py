@@ -104,11 +104,12 @@ def _decide(
     jobs = list(_awaiting(client, where)) if many else [client.job(target).info()]
     if seen and not all(job.fingerprint == seen for job in jobs):
         raise JobsealError("approval_mismatch", f"The job's fingerprint is not {seen[:100]}.")
-    if not as_json and jobs and jobs[0].state == "awaiting_approval":
-        for job in jobs[:3]:
+    asking = jobs and not yes and (many or sys.stdin.isatty())
+    for job in jobs if asking or not (many or as_json) else []:
+        if job.state == "awaiting_approval":
             showing.request(job, console=output.err)
             output.err.print()
-    if jobs and not yes and (many or sys.stdin.isatty()):
+    if asking:
         typer.confirm(f"{verb} {f'all {len(jobs):,} jobs' if many else 'it'}?", abort=True, err=True)
     if many:
         chunks = (jobs[start : start + 100] for start in range(0, len(jobs), 100))

@@ -35,7 +35,8 @@ def pages(path: str, body: dict[str, Any]) -> Iterator[BulkOutcome]:
             return
 
 
-def report(done: str, outcomes: Iterable[BulkOutcome], as_json: bool) -> None:
+def report(done: str, outcomes: Iterable[BulkOutcome], as_json: bool, *, aside: bool = False) -> None:
+    """With `aside`, standard output is left for what follows."""
     from jobseal.jobs.records import BulkOutcome
 
     total, count = BulkOutcome(items=[], refused=[], next_cursor=None), 0
@@ -43,10 +44,13 @@ def report(done: str, outcomes: Iterable[BulkOutcome], as_json: bool) -> None:
         count += len(outcome.items)
         total.items += outcome.items if as_json else []
         total.refused += outcome.refused
-    if as_json:
+    if as_json and not aside:
         print(total.model_dump_json(indent=2))
     else:
-        output.out.print(f"{done} {count}, refused {len(total.refused)}.")
-        output.table((r.id, f"{r.message} [{r.code}]") for r in total.refused[:20])
+        console = output.err if aside else output.out
+        console.print(f"{done} {count}, refused {len(total.refused)}.")
+        output.table(((r.id, f"{r.message} [{r.code}]") for r in total.refused[:20]), console=console)
+        if any(refusal.code == "confirmation_required" for refusal in total.refused):
+            output.say("Check what those did. To run them again all the same, add --confirm.", "yellow")
     if total.refused:
         raise typer.Exit(exits.REFUSED)

@@ -149,10 +149,11 @@ def _export(query: dict[str, Any], file: Path) -> None:
 
     import httpx
 
+    from jobseal.artifacts.copies import writing
     from jobseal.history.records import Export
 
     http, cursor, count = jobseal.Client()._remote.http, None, 0
-    with output.writing(file) as whole, tempfile.TemporaryDirectory() as folder:
+    with writing(file) as whole, tempfile.TemporaryDirectory() as folder:
         while True:
             body = query | {"cursor": cursor}
             part = http.request(Export.model_validate, "POST", "/v1/history/export", body=body, waits=30).run()

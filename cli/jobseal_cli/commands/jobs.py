@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -40,12 +39,12 @@ def submit(
     ] = False,
     idempotency_key: Annotated[str | None, typer.Option(help="The same key and input give the same job.")] = None,
     delay: Annotated[float | None, typer.Option(help="Seconds before it may start.")] = None,
-    priority: Annotated[int | None, typer.Option(help="From -100 to 100. Higher starts first.")] = None,
-    intent: Annotated[str | None, typer.Option(help="Why. An approver sees it.")] = None,
-    start_by: Annotated[
-        datetime | None,
-        typer.Option(parser=options.later, metavar="TIME", help="Fail if not started by: 10m, or a time."),
-    ] = None,
+    priority: options.Priority = None,
+    intent: options.Intent = None,
+    start_by: options.StartBy = None,
+    after: options.After = None,
+    when: options.When = options.Ending.succeeded,
+    webhook: options.Webhook = None,
     tenant: options.Tenant = None,
     as_json: AsJson = False,
 ) -> None:
@@ -69,6 +68,9 @@ def submit(
         dry_run=dry_run,
         intent=intent,
         start_by=start_by,
+        after=after,
+        when=when.value,
+        webhook=webhook,
     )
     report(
         job,

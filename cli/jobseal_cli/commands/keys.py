@@ -87,9 +87,13 @@ def revoke(key: Annotated[str, typer.Argument(help="Its name or id.")], app: App
 
 @cli.command()
 def reseal(app: AppName = None) -> None:
-    """Seal every key with the current secret, so that they outlast JOBSEAL_OLD_SECRETS."""
+    """Seal every key and stored schedule with the current secret, so that they outlast JOBSEAL_OLD_SECRETS."""
     from jobseal import access
+    from jobseal.schedules import timetable
     from jobseal_cli import loading
 
     deployment = loading.quietly(app)
-    output.say(f"Resealed {deployment.ledger.run(access.reseal(deployment.sealer))} keys.")
+    keys, schedules = (
+        deployment.ledger.run(flow) for flow in (access.reseal(deployment.sealer), timetable.reseal(deployment))
+    )
+    output.say(f"Resealed {keys} keys and {schedules} schedules.")

@@ -25,6 +25,7 @@ class Outcome(StrEnum):
 def failures(
     tool: options.ToolName = None,
     tenant: options.Tenant = None,
+    batch: options.Batch = None,
     code: options.Code = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -33,7 +34,7 @@ def failures(
     """Group the jobs that failed or need review by their cause."""
     from jobseal.jobs.records import Failures
 
-    where = {"tool": tool, "tenant": tenant, "code": code, "since": since, "until": until}
+    where = {"tool": tool, "tenant": tenant, "batch": batch, "code": code, "since": since, "until": until}
     found = jobseal.Client()._remote.http.request(Failures.model_validate, "GET", "/v1/failures", query=where).run()
     if as_json:
         print(found.model_dump_json(indent=2))
@@ -56,6 +57,7 @@ def retry(
     state: Annotated[str | None, typer.Option(help="With `all`: failed (the default), cancelled or queued.")] = None,
     tool: options.ToolName = None,
     tenant: options.Tenant = None,
+    batch: options.Batch = None,
     code: options.Code = None,
     cause: options.Cause = None,
     since: options.Since = None,
@@ -67,6 +69,7 @@ def retry(
         "state": state,
         "tool": tool,
         "tenant": tenant,
+        "batch": batch,
         "code": code,
         "cause": cause,
         "since": since,
@@ -90,6 +93,7 @@ def resolve(
     attempt: Annotated[int | None, typer.Option(help="The attempt that you reviewed. Default: the latest.")] = None,
     tool: options.ToolName = None,
     tenant: options.Tenant = None,
+    batch: options.Batch = None,
     code: options.Code = None,
     cause: options.Cause = None,
     since: options.Since = None,
@@ -99,7 +103,15 @@ def resolve(
     """Settle a job that needs review, once you know what happened."""
     from jobseal_cli import showing
 
-    where = {"tool": tool, "tenant": tenant, "code": code, "cause": cause, "since": since, "until": until}
+    where = {
+        "tool": tool,
+        "tenant": tenant,
+        "batch": batch,
+        "code": code,
+        "cause": cause,
+        "since": since,
+        "until": until,
+    }
     value = None if result is None else canonical.parse(result)
     if bulk.is_asked(target, where):
         if ref is not None or attempt is not None:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -17,10 +18,30 @@ AppName = Annotated[str | None, typer.Option("--app", "-A", help="MODULE:ATTRIBU
 InstallRedis = Annotated[bool, typer.Option("--install-redis", help="If there is no Redis server, install one.")]
 
 
+_SPAN = re.compile(r"(\d{1,5}(?:\.\d+)?) ?(s|m|min|h|d)")
+
+
+class Ending(StrEnum):
+    succeeded = "succeeded"
+    finished = "finished"
+
+
+def seconds(text: str) -> float:
+    if not (span := _SPAN.fullmatch(text) or _SPAN.fullmatch(f"{text}s")):
+        raise typer.BadParameter("Write a span, as 30s, 15m, 2h or 7d.")
+    return float(span[1]) * {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}[span[2]]
+
+
+def number_or_none(text: str) -> float | None:
+    try:
+        return None if text == "none" else float(text)
+    except ValueError:
+        raise typer.BadParameter("Write a number, or `none`.") from None
+
+
 def _moment(text: str, direction: int = -1) -> str:
-    if span := re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?(s|m|min|h|d)", text):
-        seconds = float(span[1]) * {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}[span[2]]
-        return (datetime.now(UTC) + direction * timedelta(seconds=seconds)).isoformat()
+    if _SPAN.fullmatch(text):
+        return (datetime.now(UTC) + direction * timedelta(seconds=seconds(text))).isoformat()
     try:
         return datetime.fromisoformat(text).astimezone().isoformat()
     except ValueError:
@@ -31,6 +52,14 @@ def later(text: str) -> datetime:
     return datetime.fromisoformat(_moment(text, +1))
 
 
+Priority = Annotated[int | None, typer.Option(help="From -100 to 100. Higher starts first.")]
+Intent = Annotated[str | None, typer.Option(help="Why. An approver sees it.")]
+StartBy = Annotated[
+    datetime | None, typer.Option(parser=later, metavar="TIME", help="Fail if not started by: 10m, or a time.")
+]
+After = Annotated[list[str] | None, typer.Option(help="Wait for this job, or for `batch:NAME`. It may be repeated.")]
+When = Annotated[Ending, typer.Option(help="With `finished`, run even if what it waits for failed.")]
+Webhook = Annotated[str | None, typer.Option(metavar="URL", help="Is told when it ends or needs a person.")]
 Batch = Annotated[str | None, typer.Option(help="Only this batch's jobs.")]
 State = Annotated[str | None, typer.Option(help="Only jobs in this state.")]
 ToolName = Annotated[str | None, typer.Option("--tool", help="Only this tool's jobs.")]

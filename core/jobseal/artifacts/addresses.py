@@ -31,6 +31,24 @@ def origin(url: httpx.URL) -> tuple[str, str, int]:
     return url.scheme, url.host, port_of(url)
 
 
+def request(
+    method: str,
+    url: httpx.URL,
+    address: str,
+    headers: dict[str, str],
+    timeout: httpx.Timeout,
+    body: bytes | None = None,
+) -> httpx.Request:
+    """A request for the URL that goes to one address from `resolve`."""
+    return httpx.Request(
+        method,
+        url.copy_with(host=address),
+        headers=headers | {"Host": url.netloc.decode()},
+        content=body,
+        extensions={"sni_hostname": url.raw_host.decode(), "timeout": timeout.as_dict()},
+    )
+
+
 async def resolve(url: httpx.URL, allowed: Collection[str]) -> list[str]:
     """The addresses to connect to. Connect to these and not to the name, which may answer differently next time.
 

@@ -138,14 +138,9 @@ class _Download:
     async def _get(self, url: httpx.URL, headers: dict[str, str]) -> httpx.Response:
         home = self.home if self._is_home(url) else None
         found = await addresses.resolve(url, [url.host] if home else self.allowed)
-        headers = headers | {"Host": url.netloc.decode()} | (home.headers if home else {})
+        headers = headers | (home.headers if home else {})
         for address in found:
-            request = httpx.Request(
-                "GET",
-                url.copy_with(host=address),
-                headers=headers,
-                extensions={"sni_hostname": url.raw_host.decode(), "timeout": TIMEOUT.as_dict()},
-            )
+            request = addresses.request("GET", url, address, headers, TIMEOUT)
             try:
                 return await self.client.send(request, stream=True)
             except httpx.TransportError as error:

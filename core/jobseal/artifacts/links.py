@@ -20,17 +20,21 @@ if TYPE_CHECKING:
 LONGEST = 30 * limits.DAY
 
 
-def sign(deployment: Deployment, tenant: str, artifact: Artifact, expires: float, base: str | None = None) -> SignedUrl:
-    """`base` is the API's address as its caller sees it, for when JOBSEAL_PUBLIC_URL is not set."""
+def terms(deployment: Deployment, expires: float, base: str | None) -> tuple[str, datetime]:
+    """A link's address and its end. `base` is the API's as its caller sees it, for when JOBSEAL_PUBLIC_URL is unset."""
     if not 0 < expires <= LONGEST:
         raise JobsealError("invalid_request", f"`expires` must be above 0 and at most {LONGEST} seconds.")
     base = deployment.settings.public_url or base or deployment.settings.require("public_url")
-    until = time.time() + expires
-    facts = canonical.plain([tenant, artifact.sha256, artifact.size, artifact.media_type, until])
+    return base.rstrip("/"), datetime.fromtimestamp(time.time() + expires, UTC)
+
+
+def sign(deployment: Deployment, tenant: str, artifact: Artifact, expires: float, base: str | None = None) -> SignedUrl:
+    base, until = terms(deployment, expires, base)
+    facts = canonical.plain([tenant, artifact.sha256, artifact.size, artifact.media_type, until.timestamp()])
     body = base64.urlsafe_b64encode(facts.encode()).decode().rstrip("=")
     seal = deployment.sealer.seal("file", f"{body}/{artifact.name}")
-    url = f"{base.rstrip('/')}/files/{body}.{seal}/{quote(artifact.name, safe='')}"
-    return SignedUrl(url=url, expires_at=datetime.fromtimestamp(until, UTC))
+    url = f"{base}/files/{body}.{seal}/{quote(artifact.name, safe='')}"
+    return SignedUrl(url=url, expires_at=until)
 
 
 def follow(deployment: Deployment, token: str, name: str) -> Artifact:

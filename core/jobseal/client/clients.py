@@ -1,29 +1,49 @@
 """`Client` and its async twin."""
 
+import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from jobseal import local
 from jobseal.artifacts.artifact import Artifact
 from jobseal.artifacts.source import AsyncSource, Source, achunks, chunks, name_of
+from jobseal.batches.handle import Batch
+from jobseal.batches.records import Terms
+from jobseal.batches.submitting import Submission, rows_of
+from jobseal.client.batches import RemoteBatches, RemoteDock
 from jobseal.client.http import Http
-from jobseal.client.remote import Remote
+from jobseal.client.remote import Remote, as_fields
 from jobseal.errors import JobsealError
 from jobseal.jobs.handle import Job
-from jobseal.jobs.records import CatalogInfo, JobInfo, State
+from jobseal.jobs.records import CatalogInfo, JobInfo, State, When, checked
 from jobseal.snapshots.order import Snapshot
+from jobseal.tables.options import ReadingKeywords
 
 
-class SubmitOptions(TypedDict, total=False):
-    confirm: bool
+class BatchOptions(TypedDict, total=False):
     delay: float | None
     priority: int | None
     tenant: str | None
-    dry_run: bool | None
     intent: str | None
     start_by: datetime | timedelta | None
+    after: Job[Any] | Batch | str | Iterable[Job[Any] | Batch | str] | None
+    when: When | None
+    webhook: str | None
+
+
+class SubmitOptions(BatchOptions, total=False):
+    confirm: bool
+    dry_run: bool | None
+
+
+class MapOptions(BatchOptions, ReadingKeywords, total=False):
+    budget: float | None
+    confirm: bool
+    skip_invalid: bool
+    constants: Mapping[str, Any]
 
 
 class Where(TypedDict, total=False):
@@ -53,6 +73,22 @@ class _Base:
         """The handle of an existing job."""
         return Job(self._remote, id)
 
+    def _map(self, tool: str, rows: Any, name: str, options: dict[str, Any]) -> Batch:
+        remote, tenant = self._remote, options.get("tenant")
+        reading: Any = {field: options.pop(field) for field in ReadingKeywords.__annotations__ if field in options}
+        dock, skip_invalid = (
+            RemoteDock(remote, tool, tenant, options.pop("confirm", False)),
+            options.pop("skip_invalid", False),
+        )
+        constants = options.pop("constants", None)
+        terms = checked(Terms, "Bad batch", tool=tool, name=name, **as_fields(options))
+
+        def upload(path: Path) -> Artifact:
+            return remote.upload(chunks(path), path.name, None, tenant).run()
+
+        given = rows_of(rows, lambda: remote.tool(tool).run().input_schema, constants, reading, upload)
+        return Batch(RemoteBatches(remote), Submission(dock, given).submit(terms, skip_invalid=skip_invalid).id)
+
 
 class Client(_Base):
     """Submits and follows jobs over HTTP. Results are plain JSON."""
@@ -76,6 +112,17 @@ class Client(_Base):
         self, source: Source, *, name: str | None = None, media_type: str | None = None, tenant: str | None = None
     ) -> Artifact:
         return self._remote.upload(chunks(source), name or name_of(source), media_type, tenant).run()
+
+    def map(
+        self, tool: str, rows: Iterable[Mapping[str, Any]] | str | Path, *, name: str, **options: Unpack[MapOptions]
+    ) -> Batch:
+        """Check every row of a file or an iterable, then submit one job for each. The same `name` resumes it."""
+        return self._map(tool, rows, name, dict(options))
+
+    def batch(self, name: str, *, tenant: str | None = None) -> Batch:
+        """The handle of an existing batch, by its name or id."""
+        batches = RemoteBatches(self._remote, tenant)
+        return Batch(batches, batches.info(name, 0).run().id)
 
     def tools(self) -> CatalogInfo:
         return self._remote.tools().run()
@@ -121,6 +168,15 @@ class AsyncClient(_Base):
         self, source: AsyncSource, *, name: str | None = None, media_type: str | None = None, tenant: str | None = None
     ) -> Artifact:
         return await self._remote.upload(achunks(source), name or name_of(source), media_type, tenant).arun()
+
+    async def map(
+        self, tool: str, rows: Iterable[Mapping[str, Any]] | str | Path, *, name: str, **options: Unpack[MapOptions]
+    ) -> Batch:
+        return await asyncio.to_thread(self._map, tool, rows, name, dict(options))
+
+    async def batch(self, name: str, *, tenant: str | None = None) -> Batch:
+        batches = RemoteBatches(self._remote, tenant)
+        return Batch(batches, (await batches.info(name, 0).arun()).id)
 
     async def tools(self) -> CatalogInfo:
         return await self._remote.tools().arun()

@@ -86,6 +86,16 @@ class Http:
 
         return Action(run, arun)
 
+    def stream(self, path: str) -> Iterator[bytes]:
+        """For an answer that may take long to begin."""
+        with (
+            self._reaching(),
+            self.sync.stream("GET", path, timeout=httpx.Timeout(self._timeout, read=3600)) as response,
+        ):
+            if not response.is_success:
+                response.read()
+            yield from _checked(response).iter_bytes()
+
     def download(self, path: str, sha256: str, destination: Path) -> Action[Path]:
         checked_file = partial(_checked_file, destination, sha256)
 

@@ -1,6 +1,7 @@
 """The API's routes as actions."""
 
 import secrets
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -42,9 +43,8 @@ class Remote:
         return self.http.request(lambda reply: Snapshot(reply["snapshot"]), "POST", "/v1/snapshots", body=body)
 
     def submit(self, what: str, input: dict[str, Any] | None, key: str | None, **options: Any) -> Action[JobInfo]:
-        last_start = Options().changed(idempotency_key=key, start_by=options.get("start_by")).last_start()
-        options["start_by"] = last_start and datetime.fromtimestamp(last_start / 1000, UTC)
-        body = {name: value for name, value in options.items() if value is not None}
+        Options().changed(idempotency_key=key)
+        body = as_fields(options)
         if Snapshot._looks_like(what):
             body |= {"snapshot": what} | ({"input": input} if input else {})
         else:
@@ -111,6 +111,9 @@ class Remote:
     def release(self, id: str) -> Action[JobInfo]:
         return self.http.request(JobInfo.model_validate, "POST", f"{_job(id)}/release")
 
+    def watch_url(self, id: str, expires: float) -> Action[SignedUrl]:
+        return self.http.request(SignedUrl.model_validate, "POST", f"{_job(id)}/watch-url", body={"expires": expires})
+
     def url(self, job: JobInfo, artifact: JobArtifact, expires: float) -> Action[SignedUrl]:
         path = f"{_artifact(job.id, artifact.name)}/url"
         return self.http.request(SignedUrl.model_validate, "POST", path, body={"expires": expires})
@@ -120,6 +123,15 @@ class Remote:
 
 
 _HEADER_SAFE = "!#$&'()*+,/:;<=>?@[\\]^`{|}"
+
+
+def as_fields(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A submit's options as the API takes them."""
+    known = Options().changed(start_by=options.get("start_by"), after=options.get("after"))
+    last_start = known.last_start()
+    fields = {**options, "after": [target.replace("b:", "batch:") for target in known.after] or None}
+    fields["start_by"] = last_start and datetime.fromtimestamp(last_start / 1000, UTC)
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _job(id: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveInt, ValidationError
 
-from jobseal import limits
+from jobseal import canonical, limits
 from jobseal.artifacts.artifact import Artifact
 from jobseal.commands import running
 from jobseal.commands.template import OUT, BadValue, Template, Word
@@ -47,7 +47,7 @@ class Command(BaseModel):
     def program(self) -> str:
         if found := self.executable if Path(self.executable).is_absolute() else shutil.which(self.executable):
             return os.path.abspath(found)  # noqa: PTH100 (resolving links would tie it to one version)
-        raise LookupError(f"`{self.executable}` is not on this host's PATH; install it, or declare its full path")
+        raise running.Blocked(f"`{self.executable}` is not on this host's PATH.", bound=None)
 
     def identity(self, tool: str, values: dict[str, Any]) -> str:
         """The command line as an approver should see it. A worker that would run another runs nothing."""
@@ -63,7 +63,15 @@ class Command(BaseModel):
         except BadValue as error:
             raise field_errors("invalid_input", f"Bad input for `{tool}`", [(error.slot, str(error))]) from None
         line = shlex.join([self.program(), *arguments])
-        return f"{line} (in {self.workspace / folder})" if self.workspace else line
+        terms = [f"in {self.workspace / folder}"] if self.workspace else []
+        if self.env or self.secrets:  # a digest, since the values may be private
+            terms.append(f"environment {canonical.digest(canonical.dumps([self.env, self.secrets]))[:12]}")
+        terms += [
+            f"{name}={value}"
+            for name, value in self.bounds.model_dump().items()
+            if value is not None and value is not True
+        ]
+        return f"{line} ({', '.join(terms)})" if terms else line
 
 
 def as_tool(declared: dict[str, Any], stub: Any, options: dict[str, Any]) -> tuple[Callable[..., Any], dict[str, Any]]:

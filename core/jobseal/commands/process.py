@@ -38,7 +38,8 @@ class Capture:
         keep = self._cap + _MARGIN
         self.size += len(chunk)
         self._head += chunk[: keep - len(self._head)]
-        self._tail = (self._tail + chunk)[-keep:]
+        self._tail += chunk
+        del self._tail[:-keep]
 
     @property
     def truncated(self) -> bool:

@@ -66,7 +66,7 @@ def run(command: Command, ctx: Context, values: dict[str, Any]) -> CommandResult
         env |= {scratch.MARK: os.environ[scratch.MARK]} if scratch.MARK in os.environ else {}
         env |= command.env | {secret: _secret(ctx, secret) for secret in command.secrets}
         bounds = command.bounds.model_dump(exclude_none=True)
-        audit = {"argv": scrub.data(argv), "cwd": str(cwd), "env": sorted(env), "bounds": bounds}
+        audit = {"argv": scrub.messages(argv), "cwd": str(cwd), "env": sorted(env), "bounds": bounds}
         if not ctx._record("command", canonical.plain(audit)):
             raise NotNow("The command was not started, since its argv could not be recorded.")
         try:

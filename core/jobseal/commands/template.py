@@ -84,7 +84,11 @@ class Template:
     def render(self, values: Mapping[str, Any], place: Callable[[str, Any], str]) -> Iterator[tuple[Word, str]]:
         """Each argument, with the word that made it. `place` gives the path of a file, a path or `{out}`."""
         for group in self._groups:
-            if any(values[name] is None or values[name] is False for word in group for name in word.slots):
+            if any(
+                values[name] is None or values[name] is False or values[name] == []
+                for word in group
+                for name in word.slots
+            ):
                 continue
             for word in group:
                 if (name := word.alone) and self.kinds[name] == "flag":
@@ -106,7 +110,8 @@ class Template:
                 text += piece
         # Judged on the whole, since an empty value would otherwise bare whatever follows it.
         first = word.parts[0][1] if word.parts and not word.parts[0][0] else None
-        if first and self.kinds[first] != "choice" and not word.operand and text.startswith(_OPTION_STARTS):
+        chosen = first and self.kinds[first] == "choice" and text == _spelled(values[first])  # by the tool's author
+        if first and not chosen and not word.operand and text.startswith(_OPTION_STARTS):
             raise BadValue(first, f"It would begin an argument with `{text[0]}`, which programs read as an option")
         return text
 

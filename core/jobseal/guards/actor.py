@@ -14,6 +14,7 @@ class Actor:
     scope: str | None = None  # the tenant whose jobs it may see, or None for all
     mode: Mode = "full"
     tools: frozenset[str] | None = None
+    home: str | None = None  # its own tenant, even if it may see all
 
     def may_use(self, tool: str) -> bool:
         return self.tools is None or tool in self.tools

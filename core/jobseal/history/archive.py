@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
+import weakref
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,9 @@ SEGMENT_READS = 20  # each of up to about a megabyte
 LONGEST_WAIT = 600  # seconds for which a few due jobs wait for company
 
 
+_reached = weakref.WeakKeyDictionary["Deployment", int]()  # the longest chain that this process has seen
+
+
 @dataclass
 class Report:
     head: str | None
@@ -30,6 +35,7 @@ class Report:
 
 def extend(deployment: Deployment) -> bool:
     """Archive what is due, and say whether more is. Of several schedulers, the first to commit a segment wins."""
+    _catch_up(deployment)
     retention, dossiers, skip = deployment.settings.retention, list[Dossier](), 0
     for turn in range(SEGMENT_READS):
         asking = call("archive_due", retention=round(retention * 1000), skip=skip, limit=50)
@@ -42,8 +48,8 @@ def extend(deployment: Deployment) -> bool:
         skip += len(jobs)
         if not jobs or skip >= due:
             break
-    if previous is None and _adopt(deployment):
-        return True
+    if segments.number(previous) < _reached.get(deployment, 0):
+        return True  # the ledger was lost or restored just now
     name = segments.write(deployment.shelf, deployment.sealer, previous, dossiers)
     if not _commit(deployment, previous, name, dossiers):
         _discard(deployment, name)
@@ -74,53 +80,62 @@ def verify(deployment: Deployment, expected: str | None = None) -> Report:
         report.records += segment.body.count(b"\n")
         name = segment.previous
     for other in stored:
-        if other not in chain and (problem := _stray(deployment, other, head)):
+        if other not in chain and (problem := _stray(deployment, other, head, chain)):
             report.problems.append(f"Segment {other} {problem}.")
     if expected and expected not in chain:
         report.problems.append(f"The chain does not pass through {expected}.")
     return report
 
 
-def _stray(deployment: Deployment, name: str, head: str | None) -> str | None:
+def _stray(deployment: Deployment, name: str, head: str | None, chain: set[str]) -> str | None:
     """A scheduler that died, or lost a race, between storing and committing leaves a sealed twin. That is harmless."""
     try:
-        if not segments.read(deployment.shelf, name).sealed_by(deployment.sealer):
+        segment = segments.read(deployment.shelf, name)
+        if not segment.sealed_by(deployment.sealer):
             return "is not part of the chain, and is not sealed"
+        if segment.previous and segment.previous not in chain and segments.number(name) <= segments.number(head):
+            return "belongs to another chain"
     except segments.Damaged as damage:
         return None if str(damage) == "is missing" else f"is not part of the chain, and {damage}"
     head = _ask(deployment, call("archive_head")) or head
     return "is newer than the ledger's head" if segments.number(name) > segments.number(head) + 1 else None
 
 
-def _adopt(deployment: Deployment) -> bool:
-    """A ledger that was lost or replaced goes on with the chain that the store has."""
-    stored, chain = segments.names(deployment.shelf), []
+def _catch_up(deployment: Deployment) -> None:
+    """A ledger that is new, or came from a backup, goes on from the end of the chain that the store has."""
+    head = _ask(deployment, call("archive_head"))
+    if segments.number(head) >= _reached.get(deployment, math.inf):
+        _reached[deployment] = segments.number(head)
+        return
+    stored, chain = segments.names(deployment.shelf), list[str]()
     name = stored[-1] if stored else None
     try:
-        if name and not segments.read(deployment.shelf, name).sealed_by(deployment.sealer):
-            raise segments.Damaged("is not sealed with a known secret")
-        while name:
-            chain.append(name)
-            name = segments.read(deployment.shelf, name).previous
+        while name and segments.number(name) > segments.number(head):
+            segment = segments.read(deployment.shelf, name)
+            if not chain and not segment.sealed_by(deployment.sealer):
+                raise segments.Damaged("is not sealed with a known secret")
+            chain.insert(0, name)
+            name = segment.previous
+        if chain and name != head:
+            return  # a rival of the head's that has lost, or a chain that `verify` reports as foreign
+        for previous, name in zip([head, *chain], chain, strict=False):
+            _commit(deployment, previous, name, segments.dossiers(deployment.shelf, name), adopting=True)
     except segments.Damaged as damage:
         advice = "`jobseal history verify` says more. Move the `.archive` folder away to begin a new chain."
         raise JobsealError("artifact_corrupt", f"The archive's segment {name} {damage}.", advice) from None
-    for previous, name in zip([None, *reversed(chain)], reversed(chain), strict=False):
-        _commit(deployment, previous, name, segments.dossiers(deployment.shelf, name), adopting=True)
-    return bool(chain)
+    _reached[deployment] = segments.number(_ask(deployment, call("archive_head")))
 
 
 def _commit(
     deployment: Deployment, previous: str | None, name: str, dossiers: list[Dossier], *, adopting: bool = False
 ) -> bool:
-    taken = [] if adopting else dossiers
     committing = durable_call(
         "archive_commit",
         previous=previous,
         name=name,
         blocks=json.dumps(sorted({dossier.seq // limits.ARCHIVE_BLOCK for dossier in dossiers})),
-        ids=json.dumps([dossier.job.id for dossier in taken if dossier.job]),
-        through=max((dossier.seq for dossier in taken if not dossier.job), default=None),
+        jobs=json.dumps({each.job.id: bool(each.job.retried_as) for each in dossiers if each.job}),
+        through=max((dossier.seq for dossier in dossiers if not (dossier.job or adopting)), default=None),
         top=max(dossier.seq for dossier in dossiers),
     )
     return bool(_ask(deployment, committing))

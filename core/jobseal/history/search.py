@@ -80,11 +80,12 @@ def export(deployment: Deployment, query: Query, base_url: str) -> Export:
 
 def event(deployment: Deployment, id: str, tenant: str | None) -> Detail:
     if form := re.fullmatch(r"(\d{1,14})\.\d{1,14}", id, re.ASCII):
-        for dossiers, _ in Walk(deployment, tenant).stretches(int(form[1]) + 1, int(form[1])):
+        for dossiers, _ in (walk := Walk(deployment, tenant)).stretches(int(form[1]) + 1, int(form[1])):
             for dossier in dossiers:
                 for entry in matching.entries(dossier):
                     if entry.id == id:
                         return Detail(**vars(entry), record=dossier.job)
+        _must_be_whole(walk)
     raise JobsealError("event_not_found", f"There is no event `{id[:100]}`.")
 
 
@@ -96,7 +97,12 @@ def ancestry(deployment: Deployment, id: str, tenant: str | None) -> Ancestry:
         next_id, up, down = wanted.pop(0)
         if next_id in found:
             continue
-        dossier = _find(deployment, next_id, tenant, end)
+        try:
+            dossier = _find(deployment, next_id, tenant, end)
+        except JobsealError as error:
+            if error.retryable or not found:
+                raise
+            dossier = None
         if dossier is None or dossier.job is None:
             complete = False
             continue
@@ -111,10 +117,18 @@ def ancestry(deployment: Deployment, id: str, tenant: str | None) -> Ancestry:
 
 
 def _find(deployment: Deployment, id: str, tenant: str | None, end: float) -> Dossier | None:
-    for dossiers, _ in Walk(deployment, tenant, id=id).stretches(None):
+    for dossiers, reached in (walk := Walk(deployment, tenant, id=id)).stretches(None):
         for dossier in dossiers:
             if dossier.job and dossier.job.id == id:
                 return dossier
-        if time.monotonic() > end:
-            break
+        if reached and time.monotonic() > end:
+            advice = "Search with `job=`, which goes on from page to page."
+            raise JobsealError("too_large", f"Job {id[:100]} was not found in the time that one request has.", advice)
+    _must_be_whole(walk)
     return None
+
+
+def _must_be_whole(walk: Walk) -> None:
+    if walk.unreadable:
+        message = "It may be in a segment of the archive that is missing or was edited."
+        raise JobsealError("artifact_corrupt", message, "`jobseal history verify` says which.")

@@ -15,7 +15,7 @@ from jobseal.artifacts import links
 from jobseal.errors import JobsealError
 from jobseal.guards import approvals
 from jobseal.guards.actor import TRUSTED
-from jobseal.jobs import operations
+from jobseal.jobs import admission, operations, watching
 from jobseal.jobs.backend import Action
 from jobseal.jobs.handle import Job
 from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page, Ruling, SignedUrl
@@ -36,11 +36,11 @@ class Direct:
 
     def submit(self, order: Order) -> Job[Any]:
         with _naming(order):
-            return Job(self, self._deployment.ledger.run(operations.admit(self._deployment, order)))
+            return Job(self, self._deployment.ledger.run(admission.admit(self._deployment, order)))
 
     async def asubmit(self, order: Order) -> Job[Any]:
         with _naming(order):
-            return Job(self, await self._deployment.ledger.arun(operations.admit(self._deployment, order)))
+            return Job(self, await self._deployment.ledger.arun(admission.admit(self._deployment, order)))
 
     def info(self, id: str, wait: float, tenant: str | None = None) -> Action[JobInfo]:
         return Action(partial(self._wait, id, wait, tenant), partial(self._await, id, wait, tenant))
@@ -52,22 +52,22 @@ class Direct:
         def page() -> Flow[Page[Event]]:
             return (yield from jobs.events(id, None, cursor, limits.PAGE_ITEMS)).page
 
-        return self._in_ledger(page())
+        return self._deployment.ledger.action(page())
 
     def cancel(self, id: str) -> Action[JobInfo]:
-        return self._in_ledger(operations.cancel(id))
+        return self._deployment.ledger.action(operations.cancel(id))
 
     def retry(self, id: str, confirm: bool) -> Action[JobInfo]:
-        return self._in_ledger(operations.retry(self._deployment, id, TRUSTED, confirm=confirm))
+        return self._deployment.ledger.action(operations.retry(self._deployment, id, TRUSTED, confirm=confirm))
 
     def resolve(self, id: str, decision: Decision) -> Action[JobInfo]:
-        return self._in_ledger(operations.resolve(self._deployment, id, TRUSTED, decision))
+        return self._deployment.ledger.action(operations.resolve(self._deployment, id, TRUSTED, decision))
 
     def decide(self, id: str, ruling: Ruling, approve: bool) -> Action[JobInfo]:
-        return self._in_ledger(approvals.decide(self._deployment, id, TRUSTED, ruling, approve=approve))
+        return self._deployment.ledger.action(approvals.decide(self._deployment, id, TRUSTED, ruling, approve=approve))
 
     def release(self, id: str) -> Action[JobInfo]:
-        return self._in_ledger(approvals.release(self._deployment, id, TRUSTED))
+        return self._deployment.ledger.action(approvals.release(self._deployment, id, TRUSTED))
 
     def download(self, job: JobInfo, artifact: JobArtifact, path: Path) -> Action[Path]:
         return in_thread(lambda: self._deployment.store(job.tenant).bind(artifact.reference()).copy_to(path))
@@ -75,9 +75,8 @@ class Direct:
     def url(self, job: JobInfo, artifact: JobArtifact, expires: float) -> Action[SignedUrl]:
         return in_thread(partial(links.sign, self._deployment, job.tenant, artifact.reference(), expires))
 
-    def _in_ledger(self, flow: Flow[T]) -> Action[T]:
-        ledger = self._deployment.ledger
-        return Action(partial(ledger.run, flow), partial(ledger.arun, flow))
+    def watch_url(self, id: str, expires: float) -> Action[SignedUrl]:
+        return in_thread(partial(watching.sign, self._deployment, id, expires))
 
     def _wait(self, id: str, seconds: float, tenant: str | None) -> JobInfo:
         ledger, end = self._deployment.ledger, time.monotonic() + seconds

@@ -35,7 +35,7 @@ class Job(Generic[R]):
 
         Raises `JobFailed`, `JobCancelled` or `NeedsReview`; or `TimeoutError`, which leaves the job running.
         """
-        patience = _Patience(self.id, timeout)
+        patience = Patience(timeout)
         while True:
             try:
                 job = self.info(wait=patience.left())
@@ -46,7 +46,7 @@ class Job(Generic[R]):
                 return self._backend.result(job).run()  # type: ignore[no-any-return]
 
     async def aresult(self, timeout: float | None = None) -> R:
-        patience = _Patience(self.id, timeout)
+        patience = Patience(timeout)
         while True:
             try:
                 job = await self.ainfo(wait=patience.left())
@@ -130,6 +130,17 @@ class Job(Generic[R]):
         job = await self.ainfo()
         return (await self._backend.url(job, job.artifact(name), expires).arun()).url
 
+    def watch_url(self, *, expires: float = 3600) -> str:
+        """A link with which a browser's `EventSource` can follow this job for that many seconds, without a key."""
+        return self._backend.watch_url(self.id, expires).run().url
+
+    async def awatch_url(self, *, expires: float = 3600) -> str:
+        return (await self._backend.watch_url(self.id, expires).arun()).url
+
+    @property
+    def _as_upstream(self) -> str:
+        return self.id
+
     def _download(self, job: JobInfo, name: str, to: str | Path) -> Action[Path]:
         artifact = job.artifact(name)
         return self._backend.download(job, artifact, target(to, clean_name(name), artifact.sha256))
@@ -148,10 +159,9 @@ def _ruling(seen: JobInfo, note: str | None) -> Ruling:
     return checked(Ruling, "Bad decision", approval_id=seen.approval.id, fingerprint=seen.fingerprint, note=note)
 
 
-class _Patience:
-    def __init__(self, id: str, timeout: float | None) -> None:
-        self._id = id
-        self._timeout = timeout
+class Patience:
+    def __init__(self, timeout: float | None) -> None:
+        self.timeout = timeout
         self._end = math.inf if timeout is None else time.monotonic() + timeout
 
     def left(self) -> float:
@@ -167,5 +177,5 @@ class _Patience:
             raise WITHOUT_RESULT[job.state](job)
         if job.state != "succeeded" and not self.left():
             why = f" ({job.waiting})" if job.waiting else ""
-            raise TimeoutError(f"Job {self._id} is still {job.state}{why} after {self._timeout} s.")
+            raise TimeoutError(f"Job {job.id} is still {job.state}{why} after {self.timeout} s.")
         return job.state == "succeeded"

@@ -12,53 +12,22 @@ from jobseal.artifacts.artifact import Binding
 from jobseal.errors import JobsealError, field_errors
 from jobseal.guards import rules
 from jobseal.guards.actor import TRUSTED, Actor
-from jobseal.jobs.records import BulkOutcome, Decision, FailureGroup, Failures, JobFilter, JobInfo, Mode, Refusal
+from jobseal.jobs import admission
+from jobseal.jobs.records import BulkOutcome, Decision, FailureGroup, Failures, JobFilter, JobInfo, Refusal
 from jobseal.ledger import jobs, journal
 from jobseal.ledger.scripts import Flow
-from jobseal.ledger.views import Stored
+from jobseal.ledger.views import Stored, integer
 from jobseal.running import results
-from jobseal.snapshots.order import Options, Order, sealed_text
+from jobseal.snapshots.order import Options
 from jobseal.snapshots.prepare import prepare
 from jobseal.snapshots.restore import Unverified, verify
 from jobseal.tools.codec import problems
+from jobseal.webhooks import signing
 
 if TYPE_CHECKING:
     from jobseal.deployment import Deployment
 
 BULK_PAGE = 100
-
-
-def admit(deployment: Deployment, order: Order, retry_of: str | None = None, confirm: bool = False) -> Flow[str]:
-    """Every way in leads through here, so no job exists without its preflight's decision."""
-    settings, decision = deployment.settings, rules.verdict(order.rule)
-    if decision == "blocked":
-        error = rules.refusal(order.rule, order.name, fingerprint=order.fingerprint)
-        yield from journal.refused(error, order.principal, order.tenant)
-        raise error
-    if settings.hold and not order.dry_run and {"*", order.tool, order.alias}.intersection(settings.hold):
-        order.hold = 1
-    return (
-        yield from jobs.admit(
-            order,
-            seal=deployment.sealer.seal("job", sealed_text(vars(order))),
-            decision=decision,
-            approval_ttl=round(settings.approval_ttl * 1000),
-            retry_of=retry_of,
-            confirm=confirm,
-        )
-    )
-
-
-def reopen(deployment: Deployment, snapshot: str, mode: Mode = "full") -> Order:
-    """A snapshot's order, held to today's rules and to the mode of whoever submits it, if those are stricter."""
-    order = Order.open(deployment, snapshot)
-    order.tighten("read_only" if mode == "read_only" and order.effect != "read" else order.rule, mode)
-    order.tighten("ask" if mode == "ask" and order.effect != "read" else order.rule)
-    for spec in filter(None, (deployment.spec_for(name, order.version) for name in {order.tool, order.name})):
-        order.tighten(rules.rule_for(spec.declared, order.mode or "full"))
-        if spec.declared.hold and not order.dry_run:
-            order.hold = 1
-    return order
 
 
 def steerable(id: str, actor: Actor) -> Flow[Stored]:
@@ -96,6 +65,9 @@ def retry(deployment: Deployment, id: str, actor: Actor, *, confirm: bool) -> Fl
     spec = deployment.spec_for(old.alias or old.tool, old.version) or deployment.catalog.get(old.alias or old.tool)
     if not confirm and not old.dry_run and spec.declared.effect != call["effect"]:
         raise JobsealError("confirmation_required", f"The tool's effect is now `{spec.declared.effect}`.")
+    after = []
+    for target in filter(None, stored.record.get("after", "").split(",")):
+        after.append((yield from _latest(target)))
     options = Options(
         tenant=old.tenant,
         priority=old.priority,
@@ -103,12 +75,24 @@ def retry(deployment: Deployment, id: str, actor: Actor, *, confirm: bool) -> Fl
         principal=actor.principal,
         mode=rules.narrower(stored.record.get("mode", "full"), actor.mode),
         intent=old.intent,
+        after=tuple(after),
+        when=stored.record.get("when", "succeeded"),
+        webhook=signing.open_url(deployment.sealer, old.tenant, stored.record.get("webhook")),
     )
     order = prepare(deployment, spec, spec.free(call["input"]), options, as_json=True)
     if old.approval:
         order.tighten("again")
     order.unset = stored.record.get("unset", "")
-    return (yield from read((yield from admit(deployment, order, id, confirm))))
+    order.retry_of, order.batch, order.row = id, old.batch, old.row
+    order.schedule, order.tick = old.schedule, integer(stored.record.get("tick")) or None
+    return (yield from read((yield from admission.admit(deployment, order, confirm=confirm))))
+
+
+def _latest(target: str) -> Flow[str]:
+    """What a retry runs after: where the old job's upstream was itself retried, that retry."""
+    while not target.startswith("b:") and (newer := (yield from jobs.get(target)).record.get("retried_as")):
+        target = newer
+    return target
 
 
 def resolve(deployment: Deployment, id: str, actor: Actor, decision: Decision) -> Flow[JobInfo]:
@@ -123,34 +107,40 @@ def resolve(deployment: Deployment, id: str, actor: Actor, decision: Decision) -
     return stored.info()
 
 
-def for_each(where: JobFilter, cursor: str | None, act: Callable[[JobInfo], Flow[JobInfo]]) -> Flow[BulkOutcome]:
+def for_each(
+    where: JobFilter, cursor: str | None, actor: Actor, act: Callable[[JobInfo], Flow[JobInfo]]
+) -> Flow[BulkOutcome]:
     """Act on one page of jobs."""
-    found, next_cursor = yield from jobs.page(where, cursor, BULK_PAGE)
+    found, next_cursor = yield from jobs.page(where, cursor, BULK_PAGE, actor.home)
     current = {job.id: job for job in map(Stored.info, found) if not job.retried_as}
-    outcome = yield from each(current, lambda id: act(current[id]))
+    outcome = yield from each(current, actor, lambda id: act(current[id]))
     outcome.next_cursor = next_cursor
     return outcome
 
 
-def each(ids: Iterable[str], act: Callable[[str], Flow[JobInfo]]) -> Flow[BulkOutcome]:
+def each(ids: Iterable[str], actor: Actor, act: Callable[[str], Flow[JobInfo]]) -> Flow[BulkOutcome]:
     """One job that is refused holds up no other."""
     outcome = BulkOutcome(items=[], refused=[], next_cursor=None)
     for id in ids:
         try:
             outcome.items.append((yield from act(id)))
         except JobsealError as error:
+            if error._is_denial:
+                yield from journal.refused(error, actor.principal, actor.scope, job=id)
             outcome.refused.append(Refusal(id=id, code=error.code, message=error.message))
     return outcome
 
 
-def failures(where: JobFilter) -> Flow[Failures]:
+def failures(where: JobFilter, home: str | None = None) -> Flow[Failures]:
     """The failed and unreviewed jobs that were not retried, by cause."""
     groups: dict[tuple[str, str, str], FailureGroup] = {}
     complete = True
     for state in [where.state] if where.state else ["needs_review", "failed"]:
         cursor = None
         for _ in range(limits.FAILURES_COUNTED // limits.PAGE_ITEMS):
-            found, cursor = yield from jobs.page(where.model_copy(update={"state": state}), cursor, limits.PAGE_ITEMS)
+            found, cursor = yield from jobs.page(
+                where.model_copy(update={"state": state}), cursor, limits.PAGE_ITEMS, home
+            )
             for job in map(Stored.info, found):
                 if job.error and not job.retried_as:
                     key = (job.state, job.tool, job.error.cause)

@@ -20,6 +20,8 @@ State = Literal[
     "needs_review", "succeeded", "failed", "cancelled",
 ]  # fmt: skip
 Word = Annotated[str, Field(min_length=1, max_length=200)]
+When = Literal["succeeded", "finished"]
+Money = Annotated[float, Field(ge=0, le=limits.COST, description="In your own unit, to a millionth.")]
 Resolution = Literal["succeeded", "failed", "rerun", "attach"]
 
 STATES: tuple[State, ...] = get_args(State)
@@ -124,10 +126,13 @@ class JobInfo(BaseModel):
     version: str
     queue: str
     tenant: str
-    batch: str | None = None
+    batch: str | None = Field(default=None, description="Its batch's id.")
+    batch_name: str | None = None
+    row: int | None = Field(default=None, description="Its place in the batch, from 1.")
     provider: str | None = None
     state: State
     waiting: str | None = Field(default=None, description="Why a job that is ready has not started.")
+    position: int | None = Field(default=None, description="About where it stands among its tool's ready jobs.")
     fingerprint: str
     input: dict[str, Any] | None = Field(description="With defaults filled in. Null if the record is damaged.")
     effect: str = "read"
@@ -147,7 +152,11 @@ class JobInfo(BaseModel):
     generation: Generation | None = None
     artifacts: list[JobArtifact] = []
     warnings: list[JobWarning] = []
+    estimate: float | None = None
     cost: float | None = None
+    after: list[str] = Field(default=[], description="The jobs, and as `batch:ID` the batches, that it runs after.")
+    schedule: str | None = None
+    scheduled_for: AwareDatetime | None = Field(default=None, description="Its schedule's tick.")
     cancel_requested: bool = False
     parent: str | None = None
     retry_of: str | None = None
@@ -190,7 +199,8 @@ class JobFilter(BaseModel):
     state: State | None = None
     tool: Word | None = None
     tenant: Word | None = None
-    batch: Word | None = None
+    batch: Word | None = Field(default=None, description="Its id or name.")
+    parent: Word | None = None
     held: bool | None = Field(default=None, description="With true, only jobs that wait to be released.")
     code: Word | None = Field(default=None, description="The error's code.")
     cause: Word | None = Field(default=None, description="The error's cause.")
@@ -280,6 +290,7 @@ class ToolInfo(BaseModel):
     requires: Mode = Field(description="The narrowest permission mode that may call it.")
     approval: Literal["always"] | None
     hold: bool
+    limits: list[str] = []
     alias_of: str | None = Field(default=None, description="The tool that this one narrows.")
     fixed: dict[str, Any] = Field(default={}, description="The arguments that an alias fixes.")
     queue: str

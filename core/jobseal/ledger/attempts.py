@@ -8,11 +8,12 @@ from jobseal.ledger.scripts import Call, Flow, call
 from jobseal.ledger.views import integer
 from jobseal.signals import Effects, Trouble
 
-NoteType = Literal["progress", "log", "warning", "artifact", "checkpoint", "command"]
+NoteType = Literal["progress", "log", "warning", "artifact", "checkpoint", "command", "charge"]
 Intent = Literal["go", "cancelled", "stale"]
 OutcomeKind = Literal[
     # Of any attempt
     "succeeded", "failed", "cancelled", "retry", "unavailable", "error", "timeout", "unverified", "unknown",
+    "waiting",
     # Seen from outside it
     "crashed", "shutdown", "unstarted",
     # Of a generation's step

@@ -21,6 +21,8 @@ class Offer:
     slots: int
     lanes: list[str]
     providers: dict[str, dict[str, float]] = field(default_factory=dict)  # the limits that its code declares
+    limits: dict[str, str] = field(default_factory=dict)
+    tools: dict[str, str] = field(default_factory=dict)  # for each, the limits that hold all its jobs alike
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,15 @@ def reap() -> Flow[tuple[str, int] | None]:
     return (reply[0], reply[1]) if reply else None
 
 
-def release_due() -> Flow[int]:
-    return int((yield call("release_due", limit=BATCH)))
+def release_due() -> Flow[float | None]:
+    """The seconds until more is due, if anything is."""
+    milliseconds: int = yield call("release_due", limit=BATCH)
+    return None if milliseconds < 0 else milliseconds / 1000
+
+
+def do_chores() -> Flow[bool]:
+    """Whether more are waiting."""
+    return bool((yield call("do_chores", limit=BATCH // 2)))
 
 
 def purge(retention: float, *, archiving: bool = False) -> Flow[int]:

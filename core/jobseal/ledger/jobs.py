@@ -12,7 +12,6 @@ from jobseal.ledger import providers, views
 from jobseal.ledger.refusals import accepted
 from jobseal.ledger.scripts import Flow, call, durable_call
 from jobseal.ledger.views import Stored
-from jobseal.snapshots.order import Order
 
 
 @dataclass(frozen=True)
@@ -22,11 +21,6 @@ class Tail:
     page: Page[Event]
     state: State
     progress: Event | None  # the latest, whether or not it is among the stored events
-
-
-def admit(order: Order, **terms: Any) -> Flow[str]:
-    """The job's id: the order's own, or that of the job which the same request made before."""
-    return str(accepted((yield durable_call("admit", **vars(order), **terms))))
 
 
 def get(id: str, tenant: str | None = None) -> Flow[Stored]:
@@ -62,9 +56,16 @@ def events(id: str, tenant: str | None, cursor: str | None, limit: int) -> Flow[
     return Tail(page, state, views.event(total, progress) if progress else None)
 
 
-def page(where: JobFilter, cursor: str | None, limit: int) -> Flow[tuple[list[Stored], str | None]]:
-    """Up to `limit` jobs, newest first. A rare filter may give a short or empty page with more to follow."""
-    conditions: dict[str, Any] = where.model_dump(include={"state", "tool", "tenant", "batch", "held", "code", "cause"})
+def page(
+    where: JobFilter, cursor: str | None, limit: int, home: str | None = None
+) -> Flow[tuple[list[Stored], str | None]]:
+    """Up to `limit` jobs, newest first. A rare filter may give a short or empty page with more to follow.
+
+    `home` is the tenant in which a batch's name is looked up, if the filter has none.
+    """
+    conditions: dict[str, Any] = where.model_dump(
+        include={"state", "tool", "tenant", "batch", "parent", "held", "code", "cause"}
+    )
     if where.tool:
         conditions["tool"], _, conditions["version"] = where.tool.partition("@")
     conditions["since"] = where.since and round(where.since.timestamp() * 1000)
@@ -72,7 +73,7 @@ def page(where: JobFilter, cursor: str | None, limit: int) -> Flow[tuple[list[St
     found: list[Stored] = []
     before = position(cursor)
     for _ in range(20):
-        rows, before = yield call("list", **conditions, before=before, limit=min(limit - len(found), 100))
+        rows, before = yield call("list", **conditions, home=home, before=before, limit=min(limit - len(found), 100))
         found += map(Stored.parse, rows)
         if not before or len(found) == limit or sum(len(v) for s in found for v in s.data.values()) > 2**24:
             break

@@ -8,7 +8,7 @@ from jobseal.errors import JobsealError
 from jobseal.ledger.scripts import Flow, call, durable_call
 
 
-def refused(error: JobsealError, actor: str, tenant: str, **about: Any) -> Flow[None]:
+def refused(error: JobsealError, actor: str, tenant: str | None, **about: Any) -> Flow[None]:
     """Journals an error once, however many layers it passes through. The input is left out: it was never validated."""
     if vars(error).get("journalled"):
         return

@@ -12,8 +12,13 @@ TEMPLATES = {
     "events": "events:{}",  # list, oldest first
     "idempotency": "idempotency:{}:{}",  # tenant, digest of the key -> job id
     # What is to be done
-    "ready": "ready:{}",  # per lane: job ids by priority, then age
-    "heads": "heads",  # lanes with ready jobs, by their first job's place
+    "heads": "heads",  # the set of lanes with jobs that could start. `lua/include/lines.lua` explains the next five.
+    "tenants": "tenants:{}",
+    "shares": "shares:{}",
+    "ready": "ready:{}",
+    "line": "line:{}",
+    "served": "served",  # hash: tenant, or tenant and batch -> its last turn
+    "waiting": "waiting:{}",  # per lane: all its ready jobs, by when they became so
     "scheduled": "scheduled",  # job ids by due time
     "last_starts": "last-starts",  # job ids by the time at which they are too late to start
     "steps": "steps:{}",  # per lane: generations by the time of their next step
@@ -22,11 +27,40 @@ TEMPLATES = {
     "finished": "finished",  # job ids by end time, for retention
     "lanes": "lanes",  # hash: lane -> its parameter names
     "lane_jobs": "lane-jobs",  # hash: lane -> how many records refer to it
+    "terms": "terms",  # hash: lane:LANE -> kind and provider; tool:NAME -> its limits; paused:QUEUE
+    "chores": "chores",  # list: endings and cancels that are still to be passed on
+    # Gates: limits and budgets
+    "limits": "limits",  # hash: NAME -> as declared; GATE! -> as an operator set it
+    "changed_limits": "changed-limits",  # the set of those whose parked lines need another look
+    "running": "running:{}",  # per gate: the set of its jobs in flight
+    "starts": "starts:{}",  # per gate: list of its latest starts; expires
+    "paced": "paced:{}",  # per gate: the time of its next evenly spread start; expires
+    "parked": "parked:{}",  # per gate: the lines that it holds
+    "parking": "parking",  # hash: line -> the gate that holds it
+    "revisits": "revisits",  # gates, and * for all lanes, by the time to look at them again
+    "tenant": "tenant:{}",  # hash: backlog and its cap; budget, spent, reserved
+    # Jobs that belong together
+    "waiters": "waiters:{}",  # per job, b:BATCH or c:PARENT: the set of jobs that wait for it to end
+    "children": "children:{}",  # per job: in order of admission
+    "batch": "batch:{}",  # hash: terms, counts, budget
+    "batch_name": "batch-name:{}:{}",  # tenant, name -> batch id
+    "batches": "batches:{}",  # per tenant, and * for all: in order of creation
+    "skipped": "skipped:{}",  # per batch, a hash: row -> why it has no job
+    "finished_batches": "finished-batches",  # by end time
+    "schedules": "schedules",  # hash: TENANT/NAME -> sealed record, for those made through the API
+    "ticks": "ticks",  # hash: TENANT/NAME -> its last tick and job
+    # Webhooks
+    "delivery": "delivery:{}",  # hash: what is to be told, and each try
+    "deliveries": "deliveries:{}",  # per tenant: in order of creation
+    "outbox": "outbox:{}",  # per digest of a host: deliveries by due time
+    "hosts": "hosts",  # those digests, by their first due time
+    "finished_deliveries": "finished-deliveries",  # by end time
     # Listing: job ids in order of admission
     "all": "index",
     "by_state": "index:state:{}",
     "by_tool": "index:tool:{}",
     "by_tenant": "index:tenant:{}",
+    "by_batch": "index:batch:{}",
     # The fleet
     "workers": "workers",  # worker ids by the end of their lease
     "worker": "worker:{}",  # hash: what it offers
@@ -39,10 +73,8 @@ TEMPLATES = {
     "provider": "provider:{}",  # hash: limits, pause, health, the probe, the next free request
     "in_flight": "in-flight:{}",  # per provider: the set of its running and generating jobs
     "handles": "handles:{}",  # per provider, a hash: digest of its id for a generation -> job id
-    "revisits": "revisits",  # providers by the time when their held lanes may move again
-    "lane_provider": "lane-provider",  # hash: lane -> provider
     # Files, each known as TENANT/SHA256
-    "holds": "holds:{}",  # per job: the set of files that it takes or made
+    "holds": "holds:{}",  # per job or batch: the set of files that it takes or made
     "held": "held",  # hash: file -> how many jobs hold it
     "condemned": "condemned:{}",  # a file that is being deleted; expires
     # History

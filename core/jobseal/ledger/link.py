@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from redis import ConnectionPool, exceptions
 
 from jobseal import local
 from jobseal.errors import JobsealError
+from jobseal.jobs.backend import Action
 from jobseal.ledger import pools, scripts, server
 from jobseal.ledger.keys import Keys
 from jobseal.ledger.lines import Exchange, Lines
@@ -58,6 +59,9 @@ class Ledger:
                 return done.value  # type: ignore[no-any-return]
             reply = await self._apersist(lambda call=call: self._exchange(call), while_)  # type: ignore[misc]
 
+    def action(self, flow: Flow[T]) -> Action[T]:
+        return Action(partial(self.run, flow), partial(self.arun, flow))
+
     def inspect(self) -> Server:
         return self._persist(lambda: server.inspect(self.keys), None)
 
@@ -71,7 +75,12 @@ class Ledger:
             if not self._server_until:
                 known.check()
             self._server, self._server_until = known, time.monotonic() + _SERVER_SECONDS
-        if call.script == "admit":  # if Redis turns unsuitable later, what was admitted may still finish
+        if call.script in (
+            "admit",
+            "batch_open",
+            "batch_load",
+            "schedule_tick",
+        ):  # if Redis turns unsuitable later, what was admitted may still finish
             known.check()
         script = scripts.load(self._app, call.script)
         arguments = script.bind(call.arguments)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from jobseal import canonical
+from jobseal.flow import money
 from jobseal.guards import consent, rules
 from jobseal.jobs.records import (
     FINAL,
@@ -33,7 +34,18 @@ _MESSAGES = {
 }
 
 
-_SHOWN = ("alias", "effect", "mode", "batch", "result_artifact", "retry_of", "retried_as")
+_SHOWN = (
+    "alias",
+    "effect",
+    "mode",
+    "batch",
+    "batch_name",
+    "parent",
+    "schedule",
+    "result_artifact",
+    "retry_of",
+    "retried_as",
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +56,7 @@ class Stored:
     @classmethod
     def parse(cls, view: list[Any]) -> "Stored":
         record, data = view
-        return cls(json.loads(record), dict(zip(data[::2], data[1::2], strict=True)))
+        return cls(json.loads(record), pairs(data))
 
     @property
     def settled(self) -> bool:
@@ -63,7 +75,7 @@ class Stored:
             **{name: record.get(name, "") for name in ("id", "tool", "version", "queue", "tenant", "fingerprint")},
             **{name: record[name] for name in _SHOWN if name in record},
             state=state,
-            waiting=record.get("waiting"),
+            waiting=record.get("waiting") or None,
             input=call["input"] if isinstance(call.get("input"), dict) else None,
             identity=None if call.get("identity") is None else str(call["identity"]),
             submitted_by=record.get("principal", ""),
@@ -74,6 +86,12 @@ class Stored:
             approval=self._approval(),
             start_by=moment(record["start_by"]) if "start_by" in record else None,
             dry_run=bool(call.get("dry_run")),
+            row=integer(record.get("row")) or None,
+            position=record.get("position"),
+            estimate=money.shown(record.get("estimate", record.get("quote"))),
+            cost=money.shown(record.get("cost")),
+            after=[target.replace("b:", "batch:") for target in record.get("after", "").split(",") if target],
+            scheduled_for=moment(record["tick"]) if "tick" in record else None,
             priority=integer(record.get("priority")),
             attempt=integer(record.get("attempt")),
             progress=Progress(**progress) if progress else None,
@@ -127,6 +145,8 @@ class Stored:
             return f"Find out whether it took effect, then `jobseal resolve {job}` as succeeded, failed or rerun."
         if state not in FINAL:
             return "Nothing: it is being tried again."
+        if self.record["code"] == "upstream_failed":
+            return f"Retry what it was to run after, and then `jobseal retry {job}`."
         if effects == "none":
             return f"To run it again: `jobseal retry {job}`."
         return f"Check what it changed. To run it again: `jobseal retry {job} --confirm`."
@@ -147,6 +167,11 @@ class Stored:
 def event(number: int, text: str) -> Event:
     kind, at, attempt, data = json.loads(text)
     return Event(id=str(number), type=kind, at=moment(at), attempt=attempt, data=data)
+
+
+def pairs(flat: list[Any]) -> dict[str, Any]:
+    """A hash as Redis sends it."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 def integer(value: Any) -> int:

@@ -11,7 +11,7 @@ from jobseal.running.abort import Abort
 from jobseal.running.context import Context, Notes
 from jobseal.running.outcomes import failure
 from jobseal.running.runtime import Runtime, own_tasks
-from jobseal.signals import Aborted, AbortReason, Effects
+from jobseal.signals import Aborted, AbortReason, Effects, ToolError
 from jobseal.snapshots.restore import Restored, Unverified, restore
 from jobseal.tools.spec import Spec
 
@@ -21,6 +21,8 @@ def run_attempt(runtime: Runtime, claim: Claim, abort: Abort, notes: Notes) -> O
         call = restore(runtime.deployment, claim.record, claim.call)
     except Unverified as error:
         return failure("unverified", error.code, str(error))
+    except ToolError as error:  # from its execution identity
+        return outcomes.declared(error)
     if abort.reason == "timeout":
         return failure(
             "error", "timeout", outcomes.SLOW_RESTORE, delay=outcomes.pause(None, call.spec, claim.count("failures"))
@@ -31,6 +33,8 @@ def run_attempt(runtime: Runtime, claim: Claim, abort: Abort, notes: Notes) -> O
     try:
         value = _run_async(runtime, ctx, call) if call.spec.is_async else _run_sync(runtime, ctx, call)
     except BaseException as error:
+        if awaited := ctx._awaited:  # however it surfaced: a task group wraps it
+            return Outcome("waiting", value=awaited)
         return _outcome_of(error, call.spec, claim, abort)
     try:
         return results.store(ctx, call.spec, value)

@@ -6,7 +6,9 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
@@ -16,16 +18,23 @@ from jobseal.artifacts import downloads, images, links
 from jobseal.artifacts.artifact import Artifact
 from jobseal.artifacts.images import Image
 from jobseal.artifacts.source import AsyncSource, Source
+from jobseal.flow import money
+from jobseal.ledger.views import moment
 from jobseal.running import pins, results
 from jobseal.signals import AbortReason, ToolError
 
 if TYPE_CHECKING:
     from jobseal.artifacts.store import Store
+    from jobseal.jobs.handle import Job
+    from jobseal.jobs.records import JobInfo
     from jobseal.ledger.attempts import Claim, NoteType
     from jobseal.running.abort import Abort
+    from jobseal.running.family import Family
     from jobseal.running.runtime import Runtime
+    from jobseal.tools.tool import Tool
 
 T = TypeVar("T")
+AnyTool = TypeVar("AnyTool", bound="Tool[..., Any]")
 A = TypeVar("A", bound=Artifact)
 
 
@@ -35,7 +44,7 @@ class Notes(Protocol):
     def add(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> None:
         """Record it soon, and before the attempt's outcome. Never blocks."""
 
-    def record(self, claim: Claim, type: NoteType, data: str) -> bool:
+    def record(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> bool:
         """Record it before returning, and say whether that was possible. If not, it follows later."""
 
     async def pace(self, provider: str) -> None:
@@ -61,6 +70,7 @@ class Context:
         self._abort = abort
         self._notes = notes
         self._files: dict[str, Artifact] = {}
+        self._charges = 0
 
     @property
     def submit_token(self) -> str:
@@ -118,6 +128,36 @@ class Context:
         """The last checkpoint of an earlier attempt, or None."""
         return json.loads(self._claim.checkpoint or "null")
 
+    def charge(self, amount: float | Decimal) -> None:
+        """Add to what the job has cost. An attempt that charges nothing is taken to have cost its estimate."""
+        self._charges += 1
+        millionths = money.millionths(amount)
+        data = canonical.plain({"amount": money.shown(millionths), "millionths": millionths})
+        self._record("charge", data, self.role and f"{self.role}:{self._charges}")
+
+    # Other jobs
+
+    def child(self, tool: AnyTool, *, key: str | None = None) -> AnyTool:
+        """The tool, submitting as this job's child: `ctx.child(resize).submit(image=...)`.
+
+        In a later attempt the same submit gives the same child. Without a `key`, "the same" goes by their order.
+        """
+        return tool._through(self._family, key)
+
+    def wait(self, children: Iterable[Job[Any]] | None = None) -> None:
+        """Return once these children, or all, have ended. If they have not, the attempt stops here and gives its
+        slot up, and the tool later runs again from its start. A child's `result()` does the same."""
+        self._family.wait(children)
+
+    def upstream(self) -> Iterator[JobInfo]:
+        """The jobs that this one was submitted `after`, a batch's in the order of its rows. Results are JSON."""
+        return self._family.upstream()
+
+    @property
+    def scheduled_for(self) -> datetime | None:
+        """The tick that a schedule submitted this job for."""
+        return moment(self._claim.record["tick"]) if "tick" in self._claim.record else None
+
     # Files
 
     def save(self, source: Source, *, name: str | None = None, media_type: str | None = None) -> Artifact:
@@ -172,6 +212,14 @@ class Context:
         return "none" if self._claim.record["effect"] == "read" else "possible"
 
     @cached_property
+    def _family(self) -> Family:
+        return self._runtime.family(self._runtime.deployment, self._claim, self._abort)
+
+    @property
+    def _awaited(self) -> str | None:
+        return self._family.awaited if "_family" in vars(self) else None
+
+    @cached_property
     def _store(self) -> Store:
         return self._runtime.deployment.store(self.tenant)
 
@@ -209,9 +257,9 @@ class Context:
             self._store.require(artifact)
             self._attach(artifact)
 
-    def _record(self, type: NoteType, data: str) -> bool:
+    def _record(self, type: NoteType, data: str, name: str | None = None) -> bool:
         with self._abort.shielded():
-            return self._notes.record(self._claim, type, data)
+            return self._notes.record(self._claim, type, data, name)
 
     def _note(self, type: NoteType, data: str, name: str | None = None) -> None:
         with self._abort.shielded():

@@ -121,7 +121,7 @@ def milliseconds(seconds: float) -> int:
 def _details(error: ToolError) -> Any:
     given = {name: value for name, value in vars(error).items() if name not in ToolError.__annotations__}
     try:
-        details = scrub.data(results.jsonable(details_model(type(error)).model_validate(given)))
+        details = scrub.messages(results.jsonable(details_model(type(error)).model_validate(given)))
         if len(results.write(details)) > limits.DETAILS_BYTES:
             raise ValueError(f"they are over {limits.DETAILS_BYTES:,} bytes")
     except ValidationError as invalid:

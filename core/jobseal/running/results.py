@@ -63,6 +63,13 @@ def load(deployment: Deployment, job: JobInfo) -> Any:
         raise refusal from None
 
 
+def inline(deployment: Deployment, job: JobInfo) -> JobInfo:
+    """Put a large result where a small one would be."""
+    if job.result_artifact:
+        job.result = json.loads(deployment.store(job.tenant).bind(job.artifact(job.result_artifact).reference()).read())
+    return job
+
+
 def write(data: Any) -> str:
     """JSON text. A costly result is not thrown away over a number that JSON lacks: that becomes a string."""
     try:

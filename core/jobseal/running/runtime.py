@@ -17,6 +17,9 @@ from jobseal.running.abort import Abort
 
 if TYPE_CHECKING:
     from jobseal.app import App
+    from jobseal.deployment import Deployment
+    from jobseal.ledger.attempts import Claim
+    from jobseal.running.family import Family
 
 T = TypeVar("T")
 log = logging.getLogger("jobseal")
@@ -31,6 +34,7 @@ class Runtime:
     def __init__(self, app: App, during_setup: Callable[[], AbstractContextManager[Any]] = nullcontext) -> None:
         self.deployment = app._deployment
         self.hooks = app._hooks
+        self.family: Callable[[Deployment, Claim, Abort], Family] = _family
         self._registered = app._resources
         self._during_setup = during_setup
         self._resources: dict[Callable[..., Any], Any] = {}
@@ -119,6 +123,12 @@ async def own_tasks() -> Any:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks, timeout=0.1)
+
+
+def _family(deployment: Deployment, claim: Claim, abort: Abort) -> Family:
+    from jobseal.running.family import Family  # it needs the catalog, which needs the context
+
+    return Family(deployment, claim, abort)
 
 
 def _owned_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> asyncio.Task[Any]:

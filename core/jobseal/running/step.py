@@ -71,6 +71,8 @@ class _Step:
             call = await asyncio.wait_for(restoring, self.spec.role_timeout("submit"))
         except TimeoutError:
             return failure("failed", "timeout", outcomes.SLOW_RESTORE)
+        except ToolError as error:  # from its execution identity
+            return outcomes.declared(error)
         try:
             pin = pins.make(self.runtime.deployment, self.claim, call)
         except Exception as error:

@@ -6,18 +6,19 @@ import base64
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from jobseal import canonical, limits
+from jobseal import canonical, limits, scrub
 from jobseal.errors import JobsealError, field_errors
 from jobseal.guards import rules
 from jobseal.guards.actor import CODE
 from jobseal.guards.rules import Rule
-from jobseal.jobs.records import Mode
+from jobseal.jobs.records import Mode, When
 from jobseal.tools.contract import exact
+from jobseal.webhooks.signing import is_url
 
 if TYPE_CHECKING:
     from jobseal.deployment import Deployment
@@ -32,7 +33,7 @@ SEALED = (
     "id", "fingerprint", "tenant", "principal", "tool", "version", "kind", "effect", "repeatable",
     "queue", "contract", "timeout", "retries", "submit_token", "unset", "provider", "rule",
 )  # fmt: skip
-SEALED_IF_SET = ("mode", "alias", "purpose", "approval", "hold", "start_by")
+SEALED_IF_SET = ("mode", "alias", "purpose", "approval", "hold", "start_by", "parent", "after", "batch", "row")
 
 
 def sealed_text(record: Mapping[str, object]) -> str:
@@ -54,8 +55,13 @@ class Options:
     mode: Mode = "full"
     intent: str | None = None
     start_by: datetime | timedelta | None = None
+    after: tuple[str, ...] = ()  # as the ledger names them: a job's id, or `b:` and a batch's id or name
+    when: When = "succeeded"
+    webhook: str | None = None
 
     def changed(self, **given: Any) -> Options:
+        if given.get("after") is not None:
+            given["after"] = _targets(given["after"])
         new = replace(self, **{name: value for name, value in given.items() if value is not None})
         key, wrong = new.idempotency_key, []
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= limits.IDEMPOTENCY_KEY_CHARS):
@@ -72,9 +78,21 @@ class Options:
             wrong.append(("intent", f"Must be text of at most {limits.INTENT_CHARS} characters"))
         if not (new.start_by is None or isinstance(new.start_by, timedelta) or getattr(new.start_by, "tzinfo", None)):
             wrong.append(("start_by", "Must be a timedelta, or a datetime with a time zone"))
+        if len(new.after) > limits.UPSTREAM or not all(map(_TARGET.fullmatch, new.after)):
+            wrong.append(("after", f"Must be up to {limits.UPSTREAM} jobs or batches; put more in a batch"))
+        if new.when not in ("succeeded", "finished"):
+            wrong.append(("when", "Must be succeeded or finished"))
+        if new.webhook is not None and not is_url(new.webhook):
+            wrong.append(("webhook", f"Must be an HTTP or HTTPS URL of at most {limits.URL_CHARS} characters"))
         if wrong:
             raise field_errors("invalid_request", "Bad options", wrong)
         return new
+
+    def narrowed(self, mode: Mode) -> Options:
+        return replace(self, mode=rules.narrower(self.mode, mode))
+
+    def purpose(self) -> str | None:
+        return scrub.message(self.intent, limits.INTENT_CHARS) if self.intent else None
 
     def last_start(self) -> int | None:
         if self.start_by is None:
@@ -82,6 +100,18 @@ class Options:
         by = self.start_by
         seconds = time.time() + by.total_seconds() if isinstance(by, timedelta) else by.timestamp()
         return max(1, round(min(seconds, time.time() + 2 * limits.DELAY_SECONDS) * 1000))
+
+
+_TARGET = re.compile(rf"[0-9a-f]{{32}}|b:{limits.BATCH_NAME_PATTERN[1:-1]}")
+
+
+def _targets(after: Any) -> tuple[str, ...]:
+    """From handles, jobs' ids, and batches as `batch:NAME`: one, or several."""
+    found = []
+    for each in after if isinstance(after, Iterable) and not isinstance(after, str) else [after]:
+        text = each if isinstance(each, str) else getattr(each, "_as_upstream", "")
+        found.append(re.sub("^batch:", "b:", text))
+    return tuple(dict.fromkeys(found))
 
 
 @dataclass
@@ -116,6 +146,18 @@ class Order:
     approval: int | None = None
     hold: int | None = None
     start_by: int | None = None
+    after: str | None = None
+    when: str | None = None  # None stands for `succeeded`
+    webhook: str | None = None
+    gates: str | None = None  # of its limits that have keys
+    estimate: int | None = None  # in millionths
+    quote: int | None = None  # a dry run's estimate, which reserves nothing
+    parent: str | None = None
+    retry_of: str | None = None
+    batch: str | None = None
+    row: int | None = None
+    schedule: str | None = None
+    tick: int | None = None
     dry_run: bool = False
     void: bool = False  # a dry run with no stand-in: there is only the decision to show
     key: str | None = None  # digest of the idempotency key
@@ -127,6 +169,10 @@ class Order:
     def name(self) -> str:
         """What the caller called it."""
         return self.alias or self.tool
+
+    def wait_for(self, options: Options) -> None:
+        if options.after:
+            self.after, self.when = ",".join(options.after), "finished" if options.when == "finished" else None
 
     def tighten(self, rule: Rule, mode: Mode = "full") -> None:
         """Whatever is learned after `prepare` can only make its terms stricter."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import secrets
 import uuid
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from pydantic import BaseModel, ValidationError
 from jobseal import canonical, limits, scrub
 from jobseal.artifacts.artifact import Binding
 from jobseal.errors import JobsealError, field_errors
+from jobseal.flow import money
+from jobseal.flow.controls import gate
 from jobseal.guards import rules
 from jobseal.snapshots import unset
 from jobseal.snapshots.order import Options, Order
@@ -66,13 +69,19 @@ def prepare(
         priority=options.priority,
         rule=rules.rule_for(named.declared, options.mode),
         alias=named.name if alias else None,
-        purpose=scrub.message(options.intent, limits.INTENT_CHARS) if options.intent else None,
+        purpose=options.purpose(),
         hold=1 if named.declared.hold and not options.dry_run else None,
         start_by=options.last_start(),
         dry_run=options.dry_run,
         void=void,
+        webhook=options.webhook,
     )
     order.tighten(order.rule, options.mode)
+    order.wait_for(options)
+    if declared.cost is not None:
+        setattr(order, "quote" if options.dry_run else "estimate", _estimate(spec, restored))
+    if declared.limit and not options.dry_run:
+        order.gates = ",".join(_gates(deployment, spec, options.tenant, frozen)) or None
     if options.idempotency_key is not None:
         # Before defaults and without the version: a default_factory or a deploy must not make a repeat differ.
         request = [named.name, spec.signature.codec.dump(given, exclude_unset=True), options.dry_run]
@@ -140,6 +149,19 @@ def _identity(spec: Spec, arguments: BaseModel) -> str | None:
         raise
     except Exception as error:
         raise _user_code_failed(spec, "The execution identity", error) from error
+
+
+def _estimate(spec: Spec, arguments: BaseModel) -> int | None:
+    try:
+        return money.millionths(spec.estimate(vars(arguments)))
+    except Exception as error:
+        raise _user_code_failed(spec, "The cost estimate", error) from error
+
+
+def _gates(deployment: Deployment, spec: Spec, tenant: str, frozen_input: str) -> Iterator[str]:
+    for limit in (deployment.catalog.limits[name] for name in spec.declared.limit):
+        if limit.per:
+            yield gate(limit, tenant if limit.per == "tenant" else json.loads(frozen_input)[limit.per])
 
 
 def _call(spec: Spec, frozen_input: str, identity: str | None, mode: str, alias: str | None) -> str:

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from jobseal import canonical
 from jobseal.artifacts.artifact import Binding
 from jobseal.guards import consent, rules
+from jobseal.signals import ToolError
 from jobseal.snapshots import unset
 from jobseal.snapshots.order import sealed_text
 from jobseal.tools.codec import problems
@@ -56,31 +57,44 @@ def restore(deployment: Deployment, record: Mapping[str, Any], stored_call: str)
 
 def recognise(deployment: Deployment, record: Mapping[str, Any], stored_call: str) -> Spec:
     """The tool of a verified job, for a step that has no use for its arguments."""
-    return _compatible(deployment, record, verify(deployment, record, stored_call))
+    call = verify(deployment, record, stored_call)
+    _consented(deployment, record)
+    return _compatible(deployment, record, call)
 
 
 def _permitted(deployment: Deployment, record: Mapping[str, Any], spec: Spec) -> None:
     """The ledger has checked all this, but its state is only as good as whoever can write to Redis."""
     if "ended" in record:
         raise Unverified("state_changed", "The job had ended, and was put back in line by hand.")
-    today = "allowed" if spec.is_dry_run else rules.verdict(rules.rule_for(spec.declared, record.get("mode") or "full"))
-    if "blocked" in (today, rules.verdict(record["rule"])):
+    named = [] if spec.is_dry_run else [spec, deployment.spec_for(record.get("alias") or spec.name, record["version"])]
+    today = {rules.verdict(rules.rule_for(each.declared, record.get("mode") or "full")) for each in named if each}
+    if "blocked" in {*today, rules.verdict(record["rule"])}:
         raise Unverified("blocked", f"`{spec.name}` no longer allows the mode that the job was accepted with.")
-    last_start = int(record.get("start_by") or sys.maxsize)
-    if record.get("approval") or today == "approval_needed":
+    last_start = min(
+        int(record.get("start_by") or sys.maxsize), _consented(deployment, record, "approval_needed" in today)
+    )
+    if "begun" not in record and int(record.get("now", 0)) > last_start:
+        raise Unverified("state_changed", "The time by which the job had to start was changed by hand.")
+
+
+def _consented(deployment: Deployment, record: Mapping[str, Any], needs_approval: bool = False) -> int:
+    """Returns the time by which its approval lets it start."""
+    last_start = sys.maxsize
+    if record.get("approval") or needs_approval:
         decision = consent.verified(deployment.sealer, "decision", record)
         if not decision or not decision["approved"]:
             raise Unverified("not_approved", "The job needs approval, and has none that was given for it.")
-        last_start = min(last_start, decision["until"])
+        last_start = decision["until"]
     if record.get("hold") and not consent.verified(deployment.sealer, "release", record):
         raise Unverified("not_released", "The job is held, and nobody has released it.")
-    if "begun" not in record and int(record.get("now", 0)) > last_start:
-        raise Unverified("state_changed", "The time by which the job had to start was changed by hand.")
+    return last_start
 
 
 def _same_identity(spec: Spec, arguments: dict[str, Any], accepted: str | None) -> None:
     try:
         identity = spec.identity(arguments)
+    except ToolError:
+        raise
     except Exception as error:
         raise Unverified("identity_changed", f"The execution identity cannot be derived: {error!r}.") from error
     if identity != accepted:

@@ -5,6 +5,7 @@ import json
 import sys
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
@@ -16,12 +17,16 @@ from jobseal.artifacts.images import Image
 from jobseal.deployment import Deployment
 from jobseal.errors import WITHOUT_RESULT
 from jobseal.guards import consent, rules
+from jobseal.jobs.backend import Action
+from jobseal.jobs.direct import in_thread
+from jobseal.jobs.handle import Job
 from jobseal.jobs.records import Event, JobInfo
 from jobseal.ledger import views
 from jobseal.ledger.attempts import Claim, NoteType, Outcome
 from jobseal.running import results
 from jobseal.running.abort import Abort
 from jobseal.running.attempt import aborted, run_attempt
+from jobseal.running.family import Family
 from jobseal.running.runtime import Runtime
 from jobseal.running.step import run_step
 from jobseal.snapshots.order import Order, sealed_text
@@ -60,8 +65,11 @@ def run(tool: Tool[..., R], /, **input: Any) -> R:
     return execute(tool, input).result()
 
 
-def execute(tool: Tool[..., R], input: dict[str, Any], *, restored: Any = None) -> Execution[R]:
-    """Like `run`, but gives all that happened. `restored` stands for an earlier attempt's checkpoint.
+def execute(
+    tool: Tool[..., R], input: dict[str, Any], *, restored: Any = None, upstream: Iterable[JobInfo] = ()
+) -> Execution[R]:
+    """Like `run`, but gives all that happened. `restored` stands for an earlier attempt's checkpoint,
+    and `upstream` for the jobs that it runs after. Children run at once, as they are submitted.
 
     It makes one attempt. The timeout reaches `ctx.check()` and `await`; other code runs on, and then times out.
     """
@@ -71,20 +79,23 @@ def execute(tool: Tool[..., R], input: dict[str, Any], *, restored: Any = None) 
     for name, value in input.items():
         if isinstance(value, PurePath) and name in fields and _is_file(fields[name].annotation):
             arguments[name] = store.put(value)
-    return Trial(tool.app, sandbox, prepare(sandbox, spec, arguments, tool._options), restored).run()
+    return Trial(tool.app, sandbox, prepare(sandbox, spec, arguments, tool._options), restored, upstream).run()
 
 
 class Trial:
     """Stands in for the ledger during one run, keeping the job's record in the same form."""
 
-    def __init__(self, app: App, deployment: Deployment, order: Order, restored: Any = None) -> None:
+    def __init__(
+        self, app: App, deployment: Deployment, order: Order, restored: Any = None, upstream: Iterable[JobInfo] = ()
+    ) -> None:
+        self._upstream = upstream
         self._app = app
         self._deployment = deployment
         self._pin: str | None = None
         self._events: list[Event] = []
         self._data = {"call": order.call, "checkpoint": results.write(results.jsonable(restored))}
         self._record: dict[str, Any] = {
-            name: str(value) for name, value in vars(order).items() if value not in (None, "")
+            name: str(value) for name, value in vars(order).items() if value is not None and value != ""
         }
         seal = deployment.sealer.seal("job", sealed_text(self._record))
         self._record |= {"seal": seal, "state": "queued", "created": _now()}
@@ -114,6 +125,7 @@ class Trial:
             return
         runtime = Runtime(self._app)
         runtime.deployment = self._deployment
+        runtime.family = lambda *parts: _Family(self._app, self._upstream, *parts)
         try:
             generation = self._record["kind"] == "generation"
             self._settle(runtime.wait(self._steps(runtime)) if generation else self._attempt(runtime))
@@ -187,14 +199,16 @@ class Trial:
 
     def add(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> None:
         self._events.append(views.event(len(self._events) + 1, f'["{type}",{_now()},1,{data}]'))
-        if type != "log":
+        if type == "charge":
+            self._record["cost"] = int(self._record.get("cost", 0)) + json.loads(data)["millionths"]
+        elif type != "log":
             self._data[f"{type.replace('artifact', 'file')}:{name}" if name else type] = data
 
-    def record(self, claim: Claim, type: NoteType, data: str) -> bool:
+    def record(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> bool:
         if type == "checkpoint":
             self._data[type] = data
         else:
-            self.add(claim, type, data)
+            self.add(claim, type, data, name)
         return True
 
     async def pace(self, provider: str) -> None:
@@ -206,6 +220,35 @@ class Trial:
 
     def straggling(self, claim: Claim, outcome: "asyncio.Future[Outcome | None]") -> None:
         outcome.cancel()
+
+
+class _Family(Family):
+    def __init__(
+        self, app: App, upstream: Iterable[JobInfo], deployment: Deployment, claim: Claim, abort: Abort
+    ) -> None:
+        super().__init__(deployment, claim, abort)
+        self._app = app
+        self._upstream = upstream
+        self._children: dict[str, JobInfo] = {}
+
+    def submit(self, order: Order) -> Job[Any]:
+        if self.adopt(order).id not in self._children:
+            self._children[order.id] = Trial(self._app, self._deployment, order).run().job
+        return Job(self, order.id)
+
+    async def asubmit(self, order: Order) -> Job[Any]:
+        return self.submit(order)
+
+    def info(self, id: str, wait: float, tenant: str | None = None) -> Action[JobInfo]:
+        if wait:
+            self._must_be_repeatable()
+        return in_thread(lambda: self._children[id])
+
+    def wait(self, children: Iterable[Job[Any]] | None) -> None:
+        self._must_be_repeatable()
+
+    def upstream(self) -> Iterator[JobInfo]:
+        return iter(self._upstream)
 
 
 def _is_file(hint: Any) -> bool:

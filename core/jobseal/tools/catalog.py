@@ -27,6 +27,8 @@ from jobseal.tools.spec import Spec
 
 if TYPE_CHECKING:
     from jobseal.app import App
+    from jobseal.flow.records import Limit
+    from jobseal.schedules.records import Owned
 
 ENTRY_POINTS = "jobseal.tools"
 
@@ -63,6 +65,8 @@ class Registration:
 
 class Catalog:
     def __init__(self, app: App, modules: Sequence[str], packages: Sequence[str]) -> None:
+        self.limits: dict[str, Limit] = {}
+        self.schedules: dict[str, Owned] = {}
         self._app = app
         self._modules = list(modules)
         self._packages = list(packages)
@@ -119,7 +123,7 @@ class Catalog:
             while self._packages:
                 self._load_package(self._packages.pop(0))
             for registration in self._registrations:
-                _check(registration)
+                _check(registration, self.limits)
             self._index()
             self._current = True
 
@@ -171,7 +175,7 @@ class Catalog:
         return JobsealError("unknown_tool", message)
 
 
-def _check(registration: Registration) -> None:
+def _check(registration: Registration, limits: dict[str, Limit]) -> None:
     if registration.spec is None and registration.cause is None:
         try:
             if base := registration.narrows:
@@ -181,8 +185,17 @@ def _check(registration: Registration) -> None:
                 if registration.make:
                     target, options = registration.make(target, options)
                 registration.spec = specs.build(target, options, registration.dry_run)
+                _check_limits(registration.spec, limits)
         except Exception as error:
             registration.cause = _cause(error)
+
+
+def _check_limits(spec: Spec, declared: dict[str, Limit]) -> None:
+    for name in spec.declared.limit:
+        if name not in declared:
+            raise DefinitionError(f"The limit `{name}` is not declared. Add `app.limit({name!r}, ...)`.")
+        if (per := declared[name].per) not in (None, "tenant", *spec.signature.model.model_fields):
+            raise DefinitionError(f"The limit `{name}` is per `{per}`, which is not a parameter of the tool.")
 
 
 def _cause(error: BaseException) -> str:

@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
 
 from jobseal import limits
-from jobseal.jobs.records import DeclaredError, Effect, Mode, ToolInfo
+from jobseal.jobs.records import DeclaredError, Effect, Mode, Money, ToolInfo
 from jobseal.signals import ToolError
 from jobseal.tools.codec import Codec, problems
 from jobseal.tools.contract import contract_id, exact, lane, parameter_shapes
@@ -53,6 +54,8 @@ class Declaration(BaseModel):
     requires: Mode = "read_only"
     approval: Literal["always"] | None = None
     hold: bool = False
+    limit: Annotated[tuple[Name, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
+    cost: Money | Callable[..., float | Decimal] | None = None
     poll_every: Seconds = 2
     timeouts: dict[Role, Seconds] = {}
 
@@ -87,6 +90,9 @@ class Spec:
     def contract(self) -> str:
         return self._contract_over(self._shapes)
 
+    def contract_if(self, *, approval: bool) -> str:
+        return exact(self.contract) if approval else self.contract
+
     @property
     def lane(self) -> str:
         return lane(self.declared.queue, self.name, self.contract)
@@ -119,6 +125,14 @@ class Spec:
     def identity_parameters(self) -> list[str]:
         return list(inspect.signature(self.declared.identity).parameters) if self.declared.identity else []
 
+    def estimate(self, arguments: dict[str, Any]) -> float | Decimal | None:
+        cost = self.declared.cost
+        return cost(**{name: arguments[name] for name in self.cost_parameters}) if callable(cost) else cost
+
+    @cached_property
+    def cost_parameters(self) -> list[str]:
+        return list(inspect.signature(self.declared.cost).parameters) if callable(self.declared.cost) else []
+
     def free(self, input: dict[str, Any]) -> dict[str, Any]:
         """A job's input as a caller would give it: without what an alias fixes."""
         return {name: value for name, value in input.items() if not (self.alias and name in self.alias.fixed)}
@@ -141,6 +155,7 @@ class Spec:
             repeatable=self.repeatable,
             dry_run=self.dry_run is not None,
             contract=self.contract,
+            limits=list(self.declared.limit),
             alias_of=self.alias.base.label if self.alias else None,
             fixed=self.alias.shown if self.alias else {},
             input_schema=self.signature.codec.json_schema(by_alias=True),
@@ -186,8 +201,9 @@ def build(target: Any, options: dict[str, Any], rehearse: Callable[..., Any] | N
         _check_function(target)
         signature, result = Signature(target), result_codec(target)
     spec = Spec(declared, target, signature, result, dry_run=_dry_run(declared, signature, rehearse))
-    if unknown := set(spec.identity_parameters) - signature.model.model_fields.keys():
-        raise DefinitionError(f"`identity` takes `{min(unknown)}`, which is not a parameter of the tool.")
+    for option, names in (("identity", spec.identity_parameters), ("cost", spec.cost_parameters)):
+        if unknown := set(names) - signature.model.model_fields.keys():
+            raise DefinitionError(f"`{option}` takes `{min(unknown)}`, which is not a parameter of the tool.")
     _ = spec.info  # a type without a JSON Schema fails here, and not in someone's request
     return spec
 

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar, Unpack
 
+from jobseal.batches.direct import DirectBatches, DirectDock
+from jobseal.batches.handle import Batch
+from jobseal.batches.records import Plan, Terms
+from jobseal.batches.submitting import Submission, rows_of
 from jobseal.jobs.handle import Job
-from jobseal.jobs.records import Mode
+from jobseal.jobs.records import Mode, When, checked
 from jobseal.snapshots.order import Options, Order, Snapshot
 from jobseal.snapshots.prepare import prepare
+from jobseal.tables.options import ReadingKeywords
+from jobseal.tables.table import Table
 from jobseal.tools.catalog import Registration
 from jobseal.tools.spec import Spec
 
 if TYPE_CHECKING:
     from jobseal.app import App
+    from jobseal.running.family import Family
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,6 +39,7 @@ class Tool(Generic[P, R]):
         self.name = registration.name
         self._registration = registration
         self._options = Options()
+        self._family: Family | None = None
 
     def options(
         self,
@@ -43,6 +52,9 @@ class Tool(Generic[P, R]):
         mode: Mode | None = None,
         intent: str | None = None,
         start_by: datetime | timedelta | None = None,
+        after: Job[Any] | Batch | str | Iterable[Job[Any] | Batch | str] | None = None,
+        when: When | None = None,
+        webhook: str | None = None,
     ) -> Self:
         """A copy of the tool whose submissions use these options."""
         other = copy.copy(self)
@@ -55,19 +67,55 @@ class Tool(Generic[P, R]):
             mode=mode,
             intent=intent,
             start_by=start_by,
+            after=after,
+            when=when,
+            webhook=webhook,
         )
         return other
 
     def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Validate the call, seal it and admit it. Once this returns, the job will not be lost."""
-        return self.app._jobs.submit(self._order(args, kwargs))
+        return (self._family or self.app._jobs).submit(self._order(args, kwargs))
 
     async def asubmit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        return await self.app._jobs.asubmit(self._order(args, kwargs))
+        return await (self._family or self.app._jobs).asubmit(self._order(args, kwargs))
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Snapshot[R]:
         """Validate and seal the call without Redis. `app.submit` admits it, any number of times, as one job."""
         return self._order(args, kwargs).snapshot(self.app._deployment)
+
+    def map(
+        self,
+        rows: Iterable[Mapping[str, Any]] | str | Path,
+        *,
+        name: str,
+        budget: float | None = None,
+        skip_invalid: bool = False,
+        constants: Mapping[str, Any] | None = None,
+        **reading: Unpack[ReadingKeywords],
+    ) -> Batch:
+        """Check every row of a file, or of any iterable of arguments, and then submit one job for each.
+
+        The same `name` and rows take the same batch up again, so no row is ever submitted twice.
+        """
+        options = self._options
+        if options.dry_run or options.idempotency_key or self._family:
+            raise TypeError("A batch is no child, and takes no `idempotency_key`. For a dry run, use `plan`.")
+        own = {field: getattr(options, field) for field in ("priority", "delay", "intent", "when", "webhook")}
+        own |= {"after": list(options.after), "start_by": (last := options.last_start()) and last / 1000}
+        terms = checked(Terms, "Bad batch", tool=self.name, name=name, budget=budget, **own)
+        made = self._submission(rows, constants, reading).submit(terms, skip_invalid=skip_invalid)
+        return Batch(DirectBatches(self.app._deployment, made.tenant), made.id)
+
+    def plan(
+        self,
+        rows: Iterable[Mapping[str, Any]] | str | Path,
+        *,
+        constants: Mapping[str, Any] | None = None,
+        **reading: Unpack[ReadingKeywords],
+    ) -> Plan:
+        """What `map` would submit: the invalid rows, and the estimates' total. It needs no Redis."""
+        return self._submission(rows, constants, reading).check()
 
     def dry_run(self, function: F) -> F:
         """Register what runs in the tool's place for a dry run. It takes the same input and changes nothing."""
@@ -98,9 +146,23 @@ class Tool(Generic[P, R]):
     def _spec(self) -> Spec:
         return self.app._catalog.spec_of(self._registration)
 
+    def _submission(self, rows: Any, constants: Mapping[str, Any] | None, reading: ReadingKeywords) -> Submission:
+        deployment, spec = self.app._deployment, self._spec
+        given = rows_of(
+            rows, lambda: spec.info.input_schema, constants, reading, deployment.store(self._options.tenant).put
+        )
+        return Submission(DirectDock(deployment, spec, self._options, as_json=isinstance(given, Table)), given)
+
+    def _through(self, family: Family, key: str | None) -> Self:
+        other = copy.copy(self)
+        other._family, other._options = family, self._options.changed(idempotency_key=key)
+        return other
+
     def _order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Order:
         spec = self._spec
-        return prepare(self.app._deployment, spec, spec.signature.bind(self.name, args, kwargs), self._options)
+        options = self._family.options(self._options) if self._family else self._options
+        deployment = self._family._deployment if self._family else self.app._deployment
+        return prepare(deployment, spec, spec.signature.bind(self.name, args, kwargs), options)
 
     if not TYPE_CHECKING:  # a type checker should go on refusing these
 

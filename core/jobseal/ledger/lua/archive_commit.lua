@@ -1,7 +1,8 @@
 -- Make a stored segment the archive's head, if `previous` still is, and hand what it holds over to the purge.
--- `blocks` and `ids` are JSON lists; `through` is the number of the last journal entry in it, and `top` of anything in it.
+-- `blocks` is a JSON list, and `jobs` a JSON object: id -> whether it had been retried. One retried since stays.
+-- `through` is the number of the last journal entry in it, and `top` of anything in it.
 -- Out: 1, or 0 if another scheduler's segment came first.
---- in: previous name blocks ids through:number top:number
+--- in: previous name blocks jobs through:number top:number
 --- use: base
 
 local head = redis.call('HGET', K.meta, 'archive') or nil
@@ -13,8 +14,9 @@ if head ~= A.previous then return 0 end
 
 redis.call('HSET', K.meta, 'archive', A.name)
 for _, block in ipairs(cjson.decode(A.blocks)) do redis.call('ZADD', K.archive, block, block .. ':' .. A.name) end
-for _, id in ipairs(cjson.decode(A.ids)) do
-  if redis.call('ZREM', K.finished, id) == 1 then redis.call('ZADD', K.archived, 0, id) end
+for id, retried in pairs(cjson.decode(A.jobs)) do
+  local same = retried or redis.call('HEXISTS', K.job(id), 'retried_as') == 0
+  if same and redis.call('ZREM', K.finished, id) == 1 then redis.call('ZADD', K.archived, 0, id) end
 end
 if A.through then redis.call('ZREMRANGEBYSCORE', K.journal, '-inf', A.through) end
 -- A new ledger that adopts an old archive must not use its numbers again.

@@ -46,15 +46,19 @@ if not claims then
     if time and time <= now then due[#due + 1] = {lane = lane, time = time} end
   end
   table.sort(due, function(a, b) return a.time < b.time end)
-  for _, entry in ipairs(due) do take_due(steps(entry.lane), provider_of(entry.lane)) end
+  for _, entry in ipairs(due) do take_due(steps(entry.lane), terms_of(entry.lane).provider) end
   if not A.alone then take_new(A.limit - #claims) end
 end
 
-local soonest = not A.alone and best_lane(A.worker) and now or math.huge
+local soonest = math.huge
+if not A.alone then
+  local open, free_at = lanes_for(A.worker)
+  soonest = next(open) and now or free_at
+end
 for _, lane in ipairs(lanes) do
   local time = first_score(steps(lane))
   if time then
-    local why, free_at = held(provider_of(lane), false)
+    local why, free_at = held(terms_of(lane).provider, false)
     if why then time = math.max(time, math.min(free_at or math.huge, now + 1000)) end
   end
   soonest = math.min(soonest, time or math.huge, not A.alone and first_score(K.fetches(lane)) or math.huge)

@@ -1,7 +1,7 @@
 -- Take the one decision about a job that awaits approval. `decision` is sealed, and opaque here.
 -- Out: {'ok', view} or a refusal. Events: approved or denied, then the new state.
 --- in: id seal decision approved until_:number actor note
---- use: advance
+--- use: chores
 
 local job = load(A.id)
 if not job or job.seal ~= A.seal then return {'job_not_found', A.id} end
@@ -20,5 +20,6 @@ if A.approved then
   advance(job, {})
 else
   stop(job, 'cancelled', {due = false}, {code = 'denied'})
+  do_own_chores()
 end
 return {'ok', view(job)}

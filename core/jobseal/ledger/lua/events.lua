@@ -1,7 +1,7 @@
 -- Read a job's events after a given number of them, with its state and progress at that same instant.
 -- Out: {'ok', {number of the first, events, how many there are in all, state, progress}} or a refusal.
 --- in: id tenant after:number limit:number
---- use: job
+--- use: record
 --- flags: no-writes
 
 local job = load(A.id)

@@ -2,7 +2,7 @@
 -- Out: {1 if this call settled the attempt or 0, claims}. Events: whatever `settle` leads to.
 --- in: id token kind value artifact code cause message error effects delay:number worker next_token
 --- in: health retry_after:number handle expires
---- use: settle claim
+--- use: settle claim chores
 
 -- The provider is billing whether or not our lease held, so its reference is never thrown away.
 local function adopt_late_reference(job)
@@ -40,7 +40,8 @@ end
 local job = load(A.id)
 local settled = job and finish(job)
 if not job and A.worker then redis.call('HDEL', K.leases(A.worker), A.id) end
+do_own_chores()
 if A.next_token then return {settled and 1 or 0, claim(A.worker, A.next_token)} end
 -- The slot goes back to Celery, so something must wake it for the rest.
-if A.worker then wake_for_ready(A.worker, job and job.kind, 1) end
+if A.worker then wake_lanes(lanes_for(A.worker), 1) end
 return {settled and 1 or 0, {}}

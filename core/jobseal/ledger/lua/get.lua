@@ -1,6 +1,6 @@
 -- Read one job. Out: {'ok', view} or a refusal.
 --- in: id tenant
---- use: job
+--- use: view
 --- flags: no-writes
 
 local job = load(A.id)

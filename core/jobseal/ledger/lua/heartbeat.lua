@@ -1,5 +1,5 @@
 -- Renew a worker's lease, and wake it if there is work that lost wake-ups would leave waiting.
--- `offer` is JSON: {lanes, slots, kind, providers}. `gone` is a JSON list of slots that have exited.
+-- `offer` is JSON: {lanes, slots, kind, providers, limits, tools}. `gone` is a JSON list of slots that have exited.
 -- Out: {leases as {id, token, cancel}, every lane in the ledger with its parameters}.
 --- in: worker offer about lease:number gone
 --- use: fleet ready
@@ -14,12 +14,21 @@ if redis.call('HGET', K.worker(A.worker), 'offer') ~= A.offer then
     redis.call('SADD', K.providers, name)
     redis.call('HSET', K.provider(name), 'max_in_flight', limits.max_in_flight, 'interval', limits.interval)
   end
+  for name, declared in pairs(offer.limits) do
+    if redis.call('HGET', K.limits, name) ~= declared then
+      redis.call('HSET', K.limits, name, declared)
+      redis.call('SADD', K.changed_limits, name)
+    end
+  end
+  for tool, limits in pairs(offer.tools) do
+    if limits == '' then redis.call('HDEL', K.terms, 'tool:' .. tool) else redis.call('HSET', K.terms, 'tool:' .. tool, limits) end
+  end
   redis.call('HSET', K.worker(A.worker), 'offer', A.offer, 'slots', offer.slots, 'lease', A.lease, 'about', A.about)
 end
 redis.call('ZADD', K.workers, now + A.lease, A.worker)
 for _, slot in ipairs(cjson.decode(A.gone)) do redis.call('HDEL', K.turns(A.worker), slot) end
 
-wake_for_ready(A.worker, offer.kind, offer.slots)
+wake_lanes(lanes_for(A.worker), offer.slots)
 if offer.kind == 'generation' then
   for _, lane in ipairs(offer.lanes) do
     for _, steps in ipairs({K.fetches, K.steps, K.suspects}) do

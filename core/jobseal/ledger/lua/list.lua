@@ -1,19 +1,22 @@
 -- Read jobs, newest first, from the smallest index that applies.
 -- It stops early after a bounded scan or a large reply, so a page may be short though more follow.
+-- `batch` is an id, or a name within `tenant` or else `home`.
 -- Out: {views, the place to go on from or 0}.
---- in: state tool version tenant batch held code cause since:number until_:number before:number limit:number
---- use: job
+--- in: home state tool version tenant batch parent held code cause since:number until_:number before:number limit:number
+--- use: view
 --- flags: no-writes
 
 local SCAN, BYTES = 1000, 4194304
 
+if A.batch then A.batch = redis.call('GET', K.batch_name(A.tenant or A.home or 'default', A.batch)) or A.batch end
+
 local index, size = K.all, math.huge
-for field, key in pairs({state = K.by_state, tool = K.by_tool, tenant = K.by_tenant}) do
+for field, key in pairs({state = K.by_state, tool = K.by_tool, tenant = K.by_tenant, batch = K.by_batch, parent = K.children}) do
   local count = A[field] and redis.call('ZCARD', key(A[field]))
   if count and count < size then index, size = key(A[field]), count end
 end
 
-local FIELDS = {'state', 'tool', 'version', 'tenant', 'batch', 'code', 'cause', 'changed'}
+local FIELDS = {'state', 'tool', 'version', 'tenant', 'batch', 'parent', 'code', 'cause', 'changed'}
 local function matches(id)
   local values = redis.call('HMGET', K.job(id), unpack(FIELDS))
   for i, field in ipairs(FIELDS) do
@@ -36,7 +39,7 @@ for i = 1, #entries, 2 do
   if #views == A.limit or bytes > BYTES or i > 2 * SCAN then return {views, tonumber(entries[i - 1])} end
   if matches(entries[i]) then
     views[#views + 1] = view(load(entries[i]))
-    for _, value in ipairs(views[#views][2]) do bytes = bytes + #value end
+    bytes = bytes + weight(views[#views])
   end
 end
 return {views, 0}

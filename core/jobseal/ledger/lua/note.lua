@@ -1,8 +1,8 @@
--- Add progress, a log line, a warning, an artifact or a checkpoint to a live attempt.
+-- Add progress, a log line, a warning, an artifact, a charge or a checkpoint to a live attempt.
 -- `number` grows with each note of an attempt, which makes a repeat harmless.
 -- Out: 1, or 0 if the lease is gone. Events: the note's type.
 --- in: id token number:number type name data
---- use: job files
+--- use: files passing
 
 local job = load(A.id)
 if not job or job.token ~= A.token then return 0 end
@@ -13,6 +13,12 @@ if A.type == 'checkpoint' then
   redis.call('HSET', K.data(job.id), 'checkpoint', A.data)
   put(job, fields)
   return 1
+elseif A.type == 'charge' then
+  -- A role may be called again, so its charge has a name, and replaces what it charged under that name before.
+  local amount, mark = cjson.decode(A.data).millionths, A.name and 'charge:' .. number(job.sent) .. ':' .. A.name
+  local before = mark and number(redis.call('HGET', K.data(job.id), mark)) or 0
+  if mark then redis.call('HSET', K.data(job.id), mark, amount) end
+  charge(job, amount - before)
 elseif A.type == 'artifact' then
   redis.call('HSET', K.data(job.id), 'file:' .. A.name, A.data)
   hold_file(job, cjson.decode(A.data).sha256)

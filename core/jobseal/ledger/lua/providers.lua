@@ -4,15 +4,12 @@
 --- use: provider
 
 if A.name then
-  if redis.call('SISMEMBER', K.providers, A.name) == 0 and not A.action then return {'ok', {}} end
-  if A.action then
-    redis.call('SADD', K.providers, A.name)
-    if A.action == 'pause' then redis.call('HSET', K.provider(A.name), 'paused', 1) end
-    if A.action == 'resume' then redis.call('HDEL', K.provider(A.name), 'paused') end
-    if A.action == 'repair' then recover(A.name) end
-    revisit(A.name, now)
-    touch()
-  end
+  redis.call('SADD', K.providers, A.name)
+  if A.action == 'pause' then redis.call('HSET', K.provider(A.name), 'paused', 1) end
+  if A.action == 'resume' then redis.call('HDEL', K.provider(A.name), 'paused') end
+  if A.action == 'repair' then recover(A.name) end
+  revisit('*', now)
+  touch()
 end
 
 local records = {}

@@ -1,28 +1,66 @@
--- Remove finished jobs whose retention has ended, with every trace of them.
--- With `archiving`, only those that the archive has taken.
--- Out: how many were looked at.
+-- Remove what is finished and whose retention has ended, with every trace of it.
+-- With `archiving`, jobs and journal entries go only once the archive has taken them.
+-- Out: how many were looked at, of the kind that had most.
 --- in: retention:number limit:number archiving
 --- use: retention files
 
+local function due(key)
+  return redis.call('ZRANGE', key, '-inf', now - A.retention, 'BYSCORE', 'LIMIT', 0, A.limit)
+end
+
+local function forget_if_idle(tenant)
+  if redis.call('EXISTS', K.by_tenant(tenant)) == 1 then return end
+  redis.call('HDEL', K.served, tenant, tenant .. '|-')
+  local budget, cap = unpack(redis.call('HMGET', K.tenant(tenant), 'budget', 'max_backlog'))
+  if not (budget or cap) then redis.call('DEL', K.tenant(tenant)) end
+end
+
 local function remove(job)
+  local tenant, lane = job.tenant or '', lane_of(job)
   release_files(job)
-  redis.call('UNLINK', K.job(job.id), K.data(job.id), K.events(job.id))
+  redis.call('UNLINK', K.job(job.id), K.data(job.id), K.events(job.id), K.children(job.id), K.waiters(job.id),
+    K.waiters('c:' .. job.id))
   for _, index in ipairs(indexes_of(job)) do redis.call('ZREM', index, job.id) end
   redis.call('ZREM', K.by_state(job.state), job.id)
   redis.call('ZREM', K.finished, job.id)
-  if job.key then redis.call('DEL', K.idempotency(job.tenant or '', job.key)) end
-  if redis.call('HINCRBY', K.lane_jobs, lane_of(job), -1) <= 0 then
-    redis.call('HDEL', K.lane_jobs, lane_of(job))
-    redis.call('HDEL', K.lanes, lane_of(job))
-    redis.call('HDEL', K.lane_provider, lane_of(job))
+  if job.key then redis.call('DEL', K.idempotency(tenant, job.key)) end
+  if job.group and not load_batch(job.group) then redis.call('HDEL', K.served, tenant .. '|' .. job.group) end
+  if redis.call('HINCRBY', K.lane_jobs, lane, -1) <= 0 then
+    redis.call('HDEL', K.lane_jobs, lane)
+    redis.call('HDEL', K.lanes, lane)
+    redis.call('HDEL', K.terms, 'lane:' .. lane)
   end
+  forget_if_idle(tenant)
+end
+
+local batches = due(K.finished_batches)
+for _, id in ipairs(batches) do
+  local batch = load_batch(id)
+  if batch and (number(batch.pins) > 0 or batch.cancelling or redis.call('EXISTS', K.parked('$b:' .. id)) == 1) then
+    redis.call('ZADD', K.finished_batches, now, id)
+  else
+    redis.call('ZREM', K.finished_batches, id)
+    if batch then
+      release_files(batch)
+      redis.call('UNLINK', K.batch(id), K.skipped(id), K.batch_name(batch.tenant, batch.name), K.waiters('b:' .. id))
+      for _, index in ipairs({K.batches(batch.tenant), K.batches('*')}) do redis.call('ZREM', index, id) end
+      redis.call('HDEL', K.served, batch.tenant .. '|' .. id)
+    end
+  end
+end
+
+local deliveries = due(K.finished_deliveries)
+for _, id in ipairs(deliveries) do
+  redis.call('ZREM', K.deliveries(redis.call('HGET', K.delivery(id), 'tenant') or ''), id)
+  redis.call('ZREM', K.finished_deliveries, id)
+  redis.call('DEL', K.delivery(id))
 end
 
 local ids = redis.call('ZRANGE', K.archived, 0, A.limit - 1)
 if ids[1] then
   redis.call('ZREM', K.archived, unpack(ids))
 elseif not A.archiving then
-  ids = redis.call('ZRANGE', K.finished, '-inf', now - A.retention, 'BYSCORE', 'LIMIT', 0, A.limit)
+  ids = due(K.finished)
   for _, entry in ipairs(redis.call('ZRANGE', K.journal, 0, A.limit - 1)) do
     if journalled_at(entry) > now - A.retention then break end
     redis.call('ZREM', K.journal, entry)
@@ -32,4 +70,4 @@ for _, id in ipairs(ids) do
   local job = expired(id, A.retention)
   if job then remove(job) end
 end
-return #ids
+return math.max(#ids, #batches, #deliveries)

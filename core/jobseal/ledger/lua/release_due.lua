@@ -1,29 +1,27 @@
 -- Make scheduled jobs ready once their time has come, fail those that did not start in time,
--- and wake the lanes of providers that may be free again.
--- Out: how many. Events: queued, failed.
+-- and look again at what was held.
+-- Out: milliseconds until there is more to do, or -1. Events: queued, failed.
 --- in: limit:number
 --- use: ready
 
-local ids = redis.call('ZRANGE', K.scheduled, '-inf', now, 'BYSCORE', 'LIMIT', 0, A.limit)
-for _, id in ipairs(ids) do
-  redis.call('ZREM', K.scheduled, id)
+local function due(key, time, most)
+  local members = redis.call('ZRANGE', key, '-inf', time, 'BYSCORE', 'LIMIT', 0, most)
+  if members[1] then redis.call('ZREM', key, unpack(members)) end
+  return ipairs(members)
+end
+
+for _, id in due(K.scheduled, now, A.limit) do
   local job = load(id)
   if job and job.state == 'scheduled' then enqueue(job, {}) end
 end
-
-for _, id in ipairs(redis.call('ZRANGE', K.last_starts, '-inf', now - 1, 'BYSCORE', 'LIMIT', 0, A.limit)) do
-  redis.call('ZREM', K.last_starts, id)
+for _, id in due(K.last_starts, now - 1, A.limit / 2) do
   local job = load(id)
   if job then expire_if_late(job) end
 end
-
-local providers = redis.call('ZRANGE', K.revisits, '-inf', now, 'BYSCORE', 'LIMIT', 0, A.limit)
-local lanes = providers[1] and read_hash(K.lane_provider)
-for _, name in ipairs(providers) do
-  redis.call('ZREM', K.revisits, name)
-  for lane, provider in pairs(lanes) do
-    local id = provider == name and redis.call('ZRANGE', K.ready(lane), 0, 0)[1]
-    if id then wake(lane, redis.call('HGET', K.job(id), 'kind'), redis.call('ZCARD', K.ready(lane))) end
-  end
+for _, what in due(K.revisits, now, 20) do
+  if what == '*' then wake_lanes(open_lanes(redis.call('SMEMBERS', K.heads)), 1) else reopen(what, 5) end
 end
-return #ids
+
+local soonest = math.huge
+for _, key in ipairs({K.scheduled, K.last_starts, K.revisits}) do soonest = math.min(soonest, first_score(key) or math.huge) end
+return soonest == math.huge and -1 or math.max(0, soonest - now)

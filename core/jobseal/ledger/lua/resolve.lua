@@ -3,7 +3,7 @@
 -- With `resume`, an `attach` fetches the output that is stored, which the provider may no longer give.
 -- Out: {'ok', view} or a refusal. Events: resolved, then the new state.
 --- in: id nonce attempt:number outcome value handle resume files actor
---- use: ready step stop files
+--- use: ready step files view
 
 local job = load(A.id)
 if not job then return {'job_not_found', A.id} end

@@ -24,3 +24,12 @@ end
 local function touch()
   redis.call('HINCRBY', K.meta, 'repeats', 1)
 end
+
+local function items(text)
+  return string.gmatch(text or '', '[^,]+')
+end
+
+-- Have the scheduler look again, by `time`: at one gate's parked lines, or with '*' at every lane that was held.
+local function revisit(what, time)
+  redis.call('ZADD', K.revisits, 'LT', time, what)
+end

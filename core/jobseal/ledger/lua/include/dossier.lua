@@ -1,11 +1,10 @@
 -- All that is known of one job, for the history.
---- use: job
+--- use: view
 
--- Returns {view, events} and about how many bytes that is.
+-- Returns {view, events, children} and about how many bytes that is.
 local function dossier(job)
   local shown, events = view(job), redis.call('LRANGE', K.events(job.id), 0, -1)
-  local bytes = #shown[1]
-  for _, text in ipairs(shown[2]) do bytes = bytes + #text end
+  local bytes = weight(shown)
   for _, text in ipairs(events) do bytes = bytes + #text end
-  return {shown, events}, bytes
+  return {shown, events, job.open_children and redis.call('ZRANGE', K.children(job.id), 0, RELATIVES - 1)}, bytes
 end

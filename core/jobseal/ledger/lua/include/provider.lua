@@ -57,11 +57,6 @@ local function recover(name)
   redis.call('HDEL', K.provider(name), 'state', 'since', 'message', 'failures', 'retry_at', 'probe_until', 'starts_only')
 end
 
--- Have the scheduler look at the provider's lanes again, by `time`.
-local function revisit(name, time)
-  redis.call('ZADD', K.revisits, 'LT', time, name)
-end
-
 local ANSWERED = {succeeded = true, failed = true, submitted = true, pending = true, ready = true, cancelled = true}
 
 -- What an attempt or step found out. Calls that were already under way when the provider turned unwell
@@ -93,9 +88,9 @@ local function report_health(job, why)
     retry_at = math.max(retry_at, now + (why.retry_after or 0))
     redis.call('HSET', key, 'state', why.health, 'since', provider.since or now, 'message', why.message or '',
       'failures', failures, 'retry_at', retry_at)
-    revisit(provider.name, retry_at)
+    revisit('*', retry_at)
   elseif probing then
     if ANSWERED[why.kind] then recover(provider.name) end
-    revisit(provider.name, now)
+    revisit('*', now)
   end
 end

@@ -1,17 +1,11 @@
--- What is ready, and in which order. Limits and fairness belong in `take_ready`.
---- use: late wake
+-- Putting jobs in line, and taking the one that is next.
+--- use: late
 
-local function note_head(lane)
-  local head = redis.call('ZRANGE', K.ready(lane), 0, 0, 'WITHSCORES')[2]
-  if head then redis.call('ZADD', K.heads, head, lane) else redis.call('ZREM', K.heads, lane) end
-end
+local PASSES = 50  -- lines that one claim may park, or entries that it may pass over
 
--- A job keeps the place it was admitted with, so a retry does not go to the back.
 local function line_up(job)
-  local lane, place = lane_of(job), number(job.seq) - number(job.priority) * 1e13
-  redis.call('ZADD', K.ready(lane), place, job.id)
-  redis.call('ZADD', K.heads, 'LT', place, lane)
-  wake(lane, job.kind, 1)
+  join(job)
+  wake(lane_of(job), job.kind, 1)
 end
 
 local function enqueue(job, fields, data)
@@ -30,8 +24,7 @@ end
 -- Take a job that has not started out of line.
 local function withdraw(job)
   redis.call('ZREM', K.scheduled, job.id)
-  redis.call('ZREM', K.ready(lane_of(job)), job.id)
-  note_head(lane_of(job))
+  step_out(spot_of(job), job.id)
 end
 
 local function expire_if_late(job)
@@ -40,37 +33,61 @@ local function expire_if_late(job)
   return fail_if_late(job)
 end
 
-local function provider_of(lane)
-  return load_provider(redis.call('HGET', K.lane_provider, lane))
+-- Of these lanes, those that nothing holds, each with its terms; and when the first of the others will be free.
+local function open_lanes(lanes)
+  local open, soonest = {}, math.huge
+  for _, lane in ipairs(lanes) do
+    local terms = terms_of(lane)
+    local why, time = lane_closed(terms)
+    if not why then open[lane] = terms end
+    soonest = math.min(soonest, time or math.huge)
+  end
+  if soonest < math.huge then revisit('*', soonest) end
+  return open, soonest
 end
 
--- The best of the worker's lanes that has a ready job and is not held, with its provider.
--- A held lane is passed over, and so delays no other.
-local function best_lane(worker)
-  for _, lane in ipairs(redis.call('ZINTER', 2, K.heads, K.serves(worker), 'WEIGHTS', 1, 0)) do
-    local provider = provider_of(lane)
-    local why, time = held(provider, true)
-    if not why then return lane, provider end
-    if time then revisit(provider.name, time) end
+local function lanes_for(worker)
+  return open_lanes(redis.call('SINTER', K.heads, K.serves(worker)))
+end
+
+local function wake_lanes(open, count)
+  for lane, terms in pairs(open) do wake(lane, terms.kind, math.min(count, redis.call('ZCARD', K.waiting(lane)))) end
+end
+
+local function hold_line(at, gate, time)
+  park(at, gate)
+  if time then revisit(gate, time) end
+  -- While others still run, what they reserved may yet come free.
+  local account = account_of(gate)
+  if account and at.share ~= '-' then
+    local reserved, cancelling = unpack(redis.call('HMGET', account, 'reserved', 'cancelling'))
+    if number(reserved) == 0 and not cancelling then alert(at.share, 'out_of_budget') end
   end
 end
 
 local function take_ready(worker)
-  for _ = 1, 20 do  -- passes over entries whose record was removed or changed by hand
-    local lane, provider = best_lane(worker)
-    if not lane then return nil end
-    local id = redis.call('ZPOPMIN', K.ready(lane))[1]
-    note_head(lane)
-    local job = id and load(id)
-    if job and job.state == 'queued' and not fail_if_late(job) then
-      let_through(provider, job, true)
-      return job
+  local open = lanes_for(worker)
+  for _ = 1, PASSES do
+    local best
+    for lane in pairs(open) do
+      local at = peek(lane)
+      if not at then open[lane] = nil elseif not best or comes_before(at, best) then best = at end
+    end
+    if not best then return nil end
+    local job = load(best.id)
+    local queued = job and job.state == 'queued'  -- or else its record was removed or changed by hand
+    local why, time, gate
+    if queued and best.line then why, time, gate = own_gate_closed(job) end
+    if why then
+      hold_line(best, gate, time)
+    else
+      step_out(best, best.id)
+      if queued and not fail_if_late(job) then
+        note_turn(best)
+        pass_gates(job, open[best.lane])
+        return job
+      end
     end
   end
-end
-
-local function wake_for_ready(worker, kind, count)
-  for _, lane in ipairs(redis.call('ZINTER', 2, K.heads, K.serves(worker), 'WEIGHTS', 1, 0)) do
-    if not held(provider_of(lane), true) then wake(lane, kind, math.min(count, redis.call('ZCARD', K.ready(lane)))) end
-  end
+  wake_lanes(open, 1)
 end

@@ -1,6 +1,7 @@
 -- What follows from the way that an attempt ended. docs/jobs.md has the same as a table.
---- use: lease ready step stop
+--- use: advance lease step
 
+local NOTHING_DONE = {retry = true, unavailable = true, unstarted = true, waiting = true}
 local INTERRUPTED = {crashed = true, lost = true, shutdown = true}
 
 local function again(job, fields, why, delay)
@@ -77,6 +78,21 @@ local function settle_step(job, fields, why)
   step_after(job, hurry and 0 or why.delay)
 end
 
+-- The tool waits for the children in `targets`, holding no slot, and then runs again.
+local function suspend(job, fields, targets)
+  if job.cancel then return again(job, fields, {}, 0) end
+  put(job, {waits = await(job, targets)})
+  advance(job, fields)
+end
+
+local function cost_nothing(job, why)
+  if job.state == 'generating' and (job.phase ~= 'submitting' or not job.intent) then
+    return job.phase == 'submitting' and (why.kind == 'failed' or why.kind == 'cancelled' or why.kind == 'unverified')
+  end
+  local declined = why.kind == 'failed' and why.effects == 'none' and why.code ~= 'invalid_result'
+  return declined or NOTHING_DONE[why.kind] or (why.kind == 'unverified' and not job.intent)
+end
+
 local function settle(job, why)
   local fields, kind = release(job), why.kind
   fields.suspect, why.delay = false, why.delay or 0
@@ -88,7 +104,9 @@ local function settle(job, why)
     fields.begun = 1
   end
 
+  if job.reserved and cost_nothing(job, why) then unreserve(job, number(job.reserved)) end
   report_health(job, why)
+  if kind == 'waiting' then return suspend(job, fields, why.value) end
   if kind == 'succeeded' then return succeed(job, fields, why.value, why.artifact) end
   if kind == 'failed' or kind == 'cancelled' then return stop(job, kind, fields, why) end
   if kind == 'unknown' or kind == 'unverified' then

@@ -1,0 +1,162 @@
+"""Batches."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
+
+from jobseal import limits
+from jobseal.batches import operations
+from jobseal.batches.direct import DirectBatches, DirectDock
+from jobseal.batches.operations import StoredBatch
+from jobseal.batches.records import BatchInfo, BatchRow, Plan, Terms
+from jobseal.batches.submitting import Submission
+from jobseal.errors import JobsealError, field_errors
+from jobseal.jobs.records import BulkOutcome, Page, State
+from jobseal.tables import writing
+from jobseal.tables.table import Table
+from jobseal.tools.spec import Spec
+from jobseal_api import gate
+from jobseal_api.bodies import BatchCheck, BatchRetry, BatchRows, BatchSubmission, Budget, Cursor, Tenant
+from jobseal_api.gate import Authenticated, Caller
+
+router = gate.router("Batches")
+
+Limit = Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)]
+
+
+@router.post("/batches/check")
+async def check_batch(body: BatchCheck, caller: Authenticated) -> Plan:
+    """Validate rows and total their estimates. Nothing is admitted."""
+    caller.must_be("submitter", "check batches")
+    return await asyncio.to_thread(lambda: _submission(caller, body).check())
+
+
+@router.post("/batches", status_code=202)
+async def submit_batch(body: BatchSubmission, caller: Authenticated, response: Response) -> BatchInfo:
+    """Make a batch of `rows` or of a `file`, or take up the one that has this name. With `content` in their place,
+    the rows follow in further requests."""
+    caller.must_be("submitter", "submit batches")
+    spec, terms = _confirmed(caller, body.tool, body.confirm), Terms(**body.model_dump(include=set(Terms.model_fields)))
+    if body.content and body.rows is None and body.file is None:
+        batch = await asyncio.to_thread(_dock(caller, spec, body.tenant).open, terms, body.content)
+    else:
+        batch = await asyncio.to_thread(
+            lambda: _submission(caller, body).submit(terms, skip_invalid=body.skip_invalid, patient=False)
+        )
+    response.headers["Location"] = f"/v1/batches/{batch.id}"
+    return (await _batch(caller, batch.id)).info()
+
+
+@router.post("/batches/{id}/rows")
+async def load_rows(id: str, body: BatchRows, caller: Authenticated) -> BatchInfo:
+    """Add rows, in order, from the number that `loaded` gives. Those that are there already are passed over."""
+    caller.must_be("submitter", "submit batches")
+    batch = await _steerable(caller, id)
+    terms = batch.terms(caller.deployment)
+    name, _, version = terms.tool.partition("@")
+    spec = _confirmed(caller, terms.tool if caller.deployment.spec_for(name, version) else name, body.confirm)
+    dock = _dock(caller, spec, terms.tenant)
+
+    def load() -> None:
+        orders = iter(dock.check([row.input for row in body.rows if row.input is not None]).outcomes)
+        rows = [(row.skipped or "It was skipped.") if row.input is None else next(orders) for row in body.rows]
+        dock.load(batch.id, body.first, [row.message if isinstance(row, JobsealError) else row for row in rows])
+
+    await asyncio.to_thread(load)
+    return (await _batch(caller, batch.id)).info()
+
+
+@router.get("/batches")
+async def list_batches(
+    caller: Authenticated, tenant: Tenant | None = None, cursor: Cursor | None = None, limit: Limit = 50
+) -> Page[BatchInfo]:
+    """Newest first."""
+    return await caller.run(operations.page(caller.tenant(tenant) if tenant else caller.scope, cursor, limit))
+
+
+@router.get("/batches/{id}")
+async def get_batch(
+    id: str, caller: Authenticated, tenant: Tenant | None = None, wait: Annotated[float, Query(ge=0)] = 0
+) -> BatchInfo:
+    """By id or name: at once, or as soon as it has settled if that is within `wait` seconds."""
+    return await DirectBatches(caller.deployment, caller.tenant(tenant), caller.scope).info(id, wait).arun()
+
+
+@router.get("/batches/{id}/rows")
+async def list_rows(
+    id: str, caller: Authenticated, state: State | None = None, cursor: Cursor | None = None, limit: Limit = 100
+) -> Page[BatchRow]:
+    """Each row with its latest job, in order."""
+    return await caller.run(operations.rows((await _batch(caller, id)).id, cursor, limit, [state] if state else []))
+
+
+@router.get(
+    "/batches/{id}/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {kind: {} for kind in writing.MEDIA_TYPES.values()}}},
+)
+async def export_batch(id: str, caller: Authenticated, format: writing.Format = "csv") -> StreamingResponse:
+    """The original columns in their order, with each row's latest state, result, error and cost."""
+    batches = DirectBatches(caller.deployment, caller.key.tenant, caller.scope)
+    chunks = await asyncio.to_thread(batches.export, id, format)
+    headers = {"Content-Disposition": f'attachment; filename="results.{format}"', "X-Content-Type-Options": "nosniff"}
+    return StreamingResponse(chunks, media_type=writing.MEDIA_TYPES[format], headers=headers)
+
+
+@router.post("/batches/{id}/cancel")
+async def cancel_batch(id: str, caller: Authenticated) -> BatchInfo:
+    """Start no more of its rows, and cancel each."""
+    caller.must_be("submitter", "cancel batches")
+    return (await caller.run(operations.cancel((await _steerable(caller, id)).id, caller.actor))).info()
+
+
+@router.post("/batches/{id}/retry")
+async def retry_batch(id: str, caller: Authenticated, body: BatchRetry | None = None) -> BulkOutcome:
+    """Retry up to 100 of its failed rows."""
+    caller.must_be("submitter", "retry batches")
+    batch, terms = await _steerable(caller, id), (body or BatchRetry()).model_dump()
+    return await caller.run(operations.retry(caller.deployment, batch.id, caller.actor, **terms))
+
+
+@router.post("/batches/{id}/budget")
+async def set_batch_budget(id: str, body: Budget, caller: Authenticated) -> BatchInfo:
+    """Give it another budget, or with null none."""
+    caller.must_be("submitter", "change batches")
+    batch = await caller.run(operations.set_budget((await _steerable(caller, id)).id, body.budget))
+    await caller.acted("batch_budget_set", batch=batch.id, budget=body.budget)
+    return batch.info()
+
+
+async def _batch(caller: Caller, reference: str) -> StoredBatch:
+    return await caller.run(operations.get(reference, caller.key.tenant, caller.scope))
+
+
+async def _steerable(caller: Caller, reference: str) -> StoredBatch:
+    batch = await _batch(caller, reference)
+    caller.actor.must_have(batch.record["tool"], batch.record["named"])
+    return batch
+
+
+def _confirmed(caller: Caller, tool: str, confirm: bool) -> Spec:
+    spec = caller.spec(tool)
+    if spec.declared.effect != "read" and not confirm:
+        raise JobsealError("confirmation_required", f"`{spec.name}` has the effect `{spec.declared.effect}`.")
+    return spec
+
+
+def _dock(caller: Caller, spec: Spec, tenant: str | None) -> DirectDock:
+    return DirectDock(caller.deployment, spec, caller.options(tenant), as_json=True)
+
+
+def _submission(caller: Caller, body: BatchCheck | BatchSubmission) -> Submission:
+    spec, store = caller.spec(body.tool), caller.deployment.store(caller.tenant(body.tenant))
+    rows: Any
+    if body.file and body.rows is None:
+        rows = Table(store.bind(body.file).path, spec.info.input_schema, body.reading, body.constants, None)
+    elif body.rows is not None and not body.file:
+        rows = [body.constants | row for row in body.rows]
+    else:
+        raise field_errors("invalid_request", "Bad request", [("rows", "Give either `rows` or `file`")])
+    return Submission(_dock(caller, spec, body.tenant), rows)

@@ -1,0 +1,77 @@
+"""Queues, limits, and tenants' budgets and backlogs."""
+
+from typing import Annotated, Literal
+
+from fastapi import Path
+
+from jobseal import limits
+from jobseal.errors import JobsealError
+from jobseal.flow import controls
+from jobseal.flow.records import LimitChange, LimitInfo, QueueInfo, TenantChange, TenantInfo
+from jobseal.jobs.records import Page
+from jobseal_api import gate
+from jobseal_api.gate import Authenticated, Caller
+
+router = gate.router("Flow control")
+
+Name = Annotated[str, Path(pattern=limits.NAME_PATTERN)]
+
+
+@router.get("/queues")
+async def list_queues(caller: Authenticated) -> Page[QueueInfo]:
+    """Each queue, and for an admin what waits in it and why."""
+    found = list((await caller.run(controls.queues(caller.deployment))).values())
+    if caller.scope:
+        found = [queue.model_copy(update={"depth": None, "tools": None}) for queue in found]
+    return Page[QueueInfo](items=found, next_cursor=None)
+
+
+@router.post("/queues/{name}/pause")
+async def pause_queue(name: Name, caller: Authenticated) -> QueueInfo:
+    """Start no more of its jobs. It still admits them, and those that have started go on."""
+    return await _steer(caller, name, "pause")
+
+
+@router.post("/queues/{name}/resume")
+async def resume_queue(name: Name, caller: Authenticated) -> QueueInfo:
+    return await _steer(caller, name, "resume")
+
+
+@router.get("/limits")
+async def list_limits(caller: Authenticated) -> Page[LimitInfo]:
+    """The limits as they are in force. Only an admin sees what was set for single keys."""
+    found = await caller.run(controls.limits(caller.deployment))
+    return Page[LimitInfo](items=[each for each in found if not (each.key and caller.scope)], next_cursor=None)
+
+
+@router.post("/limits/{name}")
+async def change_limit(name: Name, body: LimitChange, caller: Authenticated) -> LimitInfo:
+    """Set it apart from the code, at once and across the fleet. With neither field it is the code's again."""
+    caller.must_be("admin", "change limits")
+    changed = await caller.run(controls.change_limit(caller.deployment, name, body))
+    await caller.acted("limit_changed", limit=name, **body.model_dump(exclude_unset=True))
+    return changed
+
+
+@router.get("/tenants/{name}")
+async def get_tenant(name: Name, caller: Authenticated) -> TenantInfo:
+    """Its backlog and spending."""
+    return await caller.run(controls.tenant(caller.deployment, caller.tenant(name)))
+
+
+@router.post("/tenants/{name}")
+async def change_tenant(name: Name, body: TenantChange, caller: Authenticated) -> TenantInfo:
+    """Set its budget or the cap on its backlog."""
+    caller.must_be("admin", "change tenants")
+    changed = await caller.run(controls.tenant(caller.deployment, name, body))
+    await caller.acted("tenant_changed", tenant=name, **body.model_dump(exclude_unset=True))
+    return changed
+
+
+async def _steer(caller: Caller, name: str, action: Literal["pause", "resume"]) -> QueueInfo:
+    caller.must_be("admin", f"{action} queues")
+    if name not in await caller.run(controls.queues(caller.deployment)):
+        raise JobsealError("unknown_queue", f"The app has no queue `{name}`.")
+    found = await caller.run(controls.queues(caller.deployment, name, action))
+    await caller.acted(f"queue_{action}d", queue=name)
+    return found[name]

@@ -1,0 +1,87 @@
+"""Schedules."""
+
+import asyncio
+from typing import Any, Literal
+
+from jobseal.errors import JobsealError
+from jobseal.jobs.records import Page
+from jobseal.schedules import timetable
+from jobseal.schedules.records import Owned, ScheduleInfo
+from jobseal_api import gate
+from jobseal_api.bodies import NewSchedule, Tenant
+from jobseal_api.gate import Authenticated, Caller
+
+router = gate.router("Schedules")
+
+
+@router.get("/schedules")
+async def list_schedules(caller: Authenticated, tenant: Tenant | None = None) -> Page[ScheduleInfo]:
+    """Those in the app's code, and those made here."""
+    found = await caller.run(timetable.infos(caller.deployment, caller.tenant(tenant) if tenant else caller.scope))
+    return Page[ScheduleInfo](items=list(found.values()), next_cursor=None)
+
+
+@router.post("/schedules", status_code=201)
+async def put_schedule(body: NewSchedule, caller: Authenticated) -> ScheduleInfo:
+    """Make a schedule, or replace the one of this name. Its jobs are this key's, and stop when the key does."""
+    caller.must_be("submitter", "make schedules")
+    spec, tenant = caller.spec(body.tool), caller.tenant(body.tenant)
+    owner: dict[str, Any] = {"tenant": tenant, "principal": caller.key.principal, "mode": caller.key.mode}
+    schedule = Owned(**body.model_dump(exclude={"confirm"}) | owner)
+    await asyncio.to_thread(timetable.order_for, caller.deployment, schedule)
+    if spec.declared.effect != "read" and not body.confirm:
+        raise JobsealError("confirmation_required", f"`{spec.name}` has the effect `{spec.declared.effect}`.")
+    if old := (await caller.run(timetable.infos(caller.deployment, tenant))).get(schedule.id):
+        _must_have(caller, old)
+    await caller.run(timetable.put(caller.deployment, schedule))
+    await caller.acted("schedule_set", schedule=schedule.id, tool=body.tool)
+    return await _find(caller, body.name, tenant)
+
+
+@router.get("/schedules/{name}")
+async def get_schedule(name: str, caller: Authenticated, tenant: Tenant | None = None) -> ScheduleInfo:
+    return await _find(caller, name, tenant)
+
+
+@router.post("/schedules/{name}/pause")
+async def pause_schedule(name: str, caller: Authenticated, tenant: Tenant | None = None) -> ScheduleInfo:
+    await _steer(caller, name, tenant, "pause")
+    return await _find(caller, name, tenant)
+
+
+@router.post("/schedules/{name}/resume")
+async def resume_schedule(name: str, caller: Authenticated, tenant: Tenant | None = None) -> ScheduleInfo:
+    """The ticks of the pause are not made up for."""
+    await _steer(caller, name, tenant, "resume")
+    return await _find(caller, name, tenant)
+
+
+@router.delete("/schedules/{name}")
+async def remove_schedule(name: str, caller: Authenticated, tenant: Tenant | None = None) -> ScheduleInfo:
+    """Its jobs stay."""
+    return await _steer(caller, name, tenant, "remove")
+
+
+async def _find(caller: Caller, name: str, named_tenant: str | None) -> ScheduleInfo:
+    tenant = caller.tenant(named_tenant)
+    found = (await caller.run(timetable.infos(caller.deployment, tenant))).get(f"{tenant}/{name}")
+    if found is None:
+        raise JobsealError("schedule_not_found", f"There is no schedule `{name[:64]}`.")
+    return found
+
+
+async def _steer(
+    caller: Caller, name: str, tenant: str | None, action: Literal["pause", "resume", "remove"]
+) -> ScheduleInfo:
+    caller.must_be("submitter", f"{action} schedules")
+    _must_have(caller, schedule := await _find(caller, name, tenant))
+    if schedule.source == "code":
+        caller.must_be("admin", f"{action} a schedule that is in the app's code")
+    await caller.run(timetable.steer(caller.deployment, f"{schedule.tenant}/{name}", action))
+    await caller.acted(f"schedule_{action}d", schedule=f"{schedule.tenant}/{name}")
+    return schedule
+
+
+def _must_have(caller: Caller, schedule: ScheduleInfo) -> None:
+    if caller.actor.tools is not None:
+        caller.spec(schedule.tool)

@@ -1,0 +1,108 @@
+"""A job's events, in pages or as a stream."""
+
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Annotated, Any
+
+from fastapi import Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from jobseal import limits
+from jobseal.errors import JobsealError
+from jobseal.jobs import operations, watching
+from jobseal.jobs.records import SETTLED, Event, Page, SignedUrl
+from jobseal.ledger import jobs, watch
+from jobseal.ledger.link import Ledger
+from jobseal_api import gate
+from jobseal_api.bodies import Cursor, Lifetime
+from jobseal_api.gate import Authenticated
+
+router = gate.router("Reading")
+signed_router = gate.signed_router("Reading")
+
+KEEP_ALIVE = 15.0
+RECHECK = 5.0  # a stream ends within this many seconds of its key or link
+_STREAM = "text/event-stream"
+_RESPONSES: dict[int | str, dict[str, Any]] = {
+    200: {"content": {_STREAM: {}}},
+    204: {"description": "The stream has nothing more to come."},
+}
+
+LastEventId = Annotated[str | None, Header()]
+
+
+@router.get("/jobs/{id}/events", response_model=Page[Event], responses=_RESPONSES)
+async def get_events(
+    id: str,
+    request: Request,
+    caller: Authenticated,
+    cursor: Cursor | None = None,
+    limit: Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)] = 100,
+    last_event_id: LastEventId = None,
+) -> Page[Event] | Response:
+    """A page of events. With `Accept: text/event-stream`, a stream that ends once the job has settled."""
+    cursor = last_event_id or cursor
+    tail = await caller.run(jobs.events(id, caller.scope, cursor, limit))
+    if _STREAM not in request.headers.get("accept", ""):
+        return tail.page
+    return _response(tail, _stream(caller.deployment.ledger, id, cursor, lambda: gate.authenticate(request)))
+
+
+@router.post("/jobs/{id}/watch-url")
+async def sign_watch_url(id: str, request: Request, caller: Authenticated, body: Lifetime | None = None) -> SignedUrl:
+    """A link with which anyone can follow the job's events until it expires."""
+    job = await caller.run(operations.read(id, caller.scope))
+    return watching.sign(caller.deployment, job.id, (body or Lifetime()).expires, str(request.base_url))
+
+
+@signed_router.get("/watch/{token}", response_class=StreamingResponse, responses=_RESPONSES)
+async def follow_watch_url(token: str, request: Request, last_event_id: LastEventId = None) -> Response:
+    """The stream behind a signed link."""
+    deployment = request.app.state.deployment
+
+    async def job() -> str:
+        return watching.follow(deployment, token)
+
+    tail = await deployment.ledger.arun(jobs.events(id := await job(), None, last_event_id, 1))
+    return _response(tail, _stream(deployment.ledger, id, last_event_id, job))
+
+
+def _response(tail: jobs.Tail, stream: AsyncIterator[str]) -> Response:
+    if tail.state in SETTLED and not tail.page.items:
+        return Response(status_code=204)  # tells a browser to stop reconnecting
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingResponse(stream, media_type=_STREAM, headers=headers)
+
+
+async def _stream(
+    ledger: Ledger, id: str, cursor: str | None, permit: Callable[[], Awaitable[object]]
+) -> AsyncIterator[str]:
+    progress, spoke = None, time.monotonic()
+    checked = spoke
+    yield "retry: 1000\n\n"
+    async with watch.switchboard(ledger).listen(ledger.keys("job_channel", id)) as change:
+        while True:
+            try:
+                if time.monotonic() - checked > RECHECK:
+                    await permit()
+                    checked = time.monotonic()
+                tail = await ledger.arun(jobs.events(id, None, cursor, limits.PAGE_ITEMS))
+            except JobsealError as error:
+                if not error.retryable:
+                    return
+                yield ": waiting for Redis\n\n"
+                continue
+            text = ""
+            for event in tail.page.items:
+                cursor, progress = event.id, event.data if event.type == "progress" else progress
+                text += f"id: {event.id}\nevent: {event.type}\ndata: {event.model_dump_json()}\n\n"
+            if tail.progress and tail.progress.data != progress and not tail.page.next_cursor:
+                progress = tail.progress.data  # past the limit on stored events, progress still flows
+                text += f"event: progress\ndata: {tail.progress.model_dump_json()}\n\n"
+            if text or time.monotonic() - spoke > KEEP_ALIVE:
+                spoke = time.monotonic()
+                yield text or ":\n\n"
+            if not tail.page.next_cursor:
+                if tail.state in SETTLED:
+                    return
+                await change(KEEP_ALIVE)

@@ -1,0 +1,40 @@
+"""The webhooks that jobseal sends."""
+
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel
+
+from jobseal import limits
+from jobseal.jobs.records import Page, Word
+from jobseal.webhooks import deliveries, signing
+from jobseal.webhooks.deliveries import Delivery, DeliveryState
+from jobseal_api import gate
+from jobseal_api.bodies import Cursor, Tenant
+from jobseal_api.gate import Authenticated
+
+router = gate.router("Webhooks")
+
+
+class SigningSecret(BaseModel):
+    secret: str
+
+
+@router.get("/webhooks")
+async def list_deliveries(
+    caller: Authenticated,
+    subject: Annotated[Word | None, Query(description="A job's or batch's id.")] = None,
+    state: DeliveryState | None = None,
+    tenant: Tenant | None = None,
+    cursor: Cursor | None = None,
+    limit: Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)] = 50,
+) -> Page[Delivery]:
+    """One tenant's deliveries with their tries, newest first."""
+    return await caller.run(deliveries.page(caller.tenant(tenant), subject, state, cursor, limit))
+
+
+@router.get("/webhooks/secret")
+async def get_signing_secret(caller: Authenticated, tenant: Tenant | None = None) -> SigningSecret:
+    """What the tenant's receivers verify the signatures with."""
+    caller.must_be("submitter", "read the webhook secret")
+    return SigningSecret(secret=signing.secrets(caller.deployment.sealer, caller.tenant(tenant))[0])

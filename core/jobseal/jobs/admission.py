@@ -1,0 +1,80 @@
+"""From an order to a job. Every way in leads through `sealed`, so no job exists without its preflight's decision."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from jobseal import canonical
+from jobseal.guards import rules
+from jobseal.jobs.records import Mode
+from jobseal.ledger import jobs, journal
+from jobseal.ledger.refusals import accepted
+from jobseal.ledger.scripts import Flow, call, durable_call
+from jobseal.snapshots.order import Order, sealed_text
+from jobseal.webhooks import signing
+
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
+
+_NOT_IN_THE_RECORD = {"call", "parameters", "files", "delay", "expires", "missing_file", "dry_run", "void"}
+
+
+def admit(deployment: Deployment, order: Order, *, confirm: bool = False, parent_token: str | None = None) -> Flow[str]:
+    """The job's id: the order's own, or that of the job which the same request made before."""
+    if rules.verdict(order.rule) == "blocked":
+        error = rules.refusal(order.rule, order.name, fingerprint=order.fingerprint)
+        yield from journal.refused(error, order.principal, order.tenant)
+        raise error
+    if order.after:
+        order.after = ",".join((yield from resolve_upstream(order.after.split(","), order.tenant)))
+    terms = {"confirm": confirm, "parent_token": parent_token, "max_backlog": deployment.settings.max_backlog}
+    return str(accepted((yield durable_call("admit", order=sealed(deployment, order), **terms))))
+
+
+def sealed(deployment: Deployment, order: Order) -> str:
+    """The order as `lua/include/admission.lua` takes it."""
+    settings = deployment.settings
+    if settings.hold and not order.dry_run and {"*", order.tool, order.alias}.intersection(settings.hold):
+        order.hold = 1
+    fields = vars(order)
+    record = {
+        n: value for n, value in fields.items() if value is not None and value != "" and n not in _NOT_IN_THE_RECORD
+    }
+    record["seal"] = deployment.sealer.seal("job", sealed_text(fields))
+    if order.expires:  # a record outlives its snapshot, or admitting that again would run it again
+        record["keep"] = order.expires
+    if order.webhook:
+        record["webhook"] = signing.seal_url(deployment.sealer, order.tenant, order.webhook)
+    terms = {
+        name: fields[name] for name in ("call", "parameters", "files", "delay", "missing_file", "void") if fields[name]
+    }
+    if order.approval:
+        terms["approval_ttl"] = round(settings.approval_ttl * 1000)
+    return canonical.plain(terms | {"record": record, "decision": rules.verdict(order.rule)})
+
+
+def reopen(deployment: Deployment, snapshot: str, mode: Mode = "full") -> Order:
+    """A snapshot's order, held to today's rules and to the mode of whoever submits it, if those are stricter."""
+    order = Order.open(deployment, snapshot)
+    order.tighten(mode if mode != "full" and order.effect != "read" else order.rule, mode)
+    for spec in filter(None, (deployment.spec_for(name, order.version) for name in {order.tool, order.name})):
+        order.tighten(rules.rule_for(spec.declared, order.mode or "full"))
+        if spec.declared.hold and not order.dry_run:
+            order.hold = 1
+    return order
+
+
+def resolve_upstream(targets: Iterable[str], tenant: str, *, check: bool = False) -> Flow[list[str]]:
+    """Batches by their ids, where they were given by name. With `check`, jobs are looked up too."""
+    found = []
+    for target in targets:
+        if target.startswith("b:") and (check or not re.fullmatch("b:[0-9a-f]{32}", target)):
+            view = accepted((yield call("batch_get", reference=target[2:], tenant=tenant, scope=tenant)))
+            target = f"b:{json.loads(view)['id']}"
+        elif check:
+            yield from jobs.get(target, tenant)
+        found.append(target)
+    return list(dict.fromkeys(found))

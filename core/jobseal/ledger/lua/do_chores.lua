@@ -1,0 +1,5 @@
+-- Pass endings and cancels on to the jobs that they concern. Out: 1 if more are waiting, or 0.
+--- in: limit:number
+--- use: chores
+
+return do_chores(A.limit) and 1 or 0

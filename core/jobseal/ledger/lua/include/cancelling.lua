@@ -1,0 +1,26 @@
+-- Cancelling a job that has not started, or asking one that has to stop.
+--- use: ready step view
+
+-- Returns whether there was anything to do.
+local function cancel(job, by)
+  local reaching = number(job.open_children) > 0 and not job.cancel_children
+  if reaching then
+    put(job, {cancel_children = 1})
+    add_chore('children', job.id)
+  end
+  if WAITING[job.state] then
+    withdraw(job)
+    stop(job, 'cancelled', {cancel = '1', due = false}, {code = 'cancelled', by = by})
+  elseif job.state == 'generating' and not job.token and stranded(job) == 'no_compatible_worker' then
+    redis.call('ZREM', steps_of(job), job.id)
+    local why = {code = 'cancel_failed', cause = 'no_poller', effects = job.intent and 'possible', by = by}
+    stop(job, 'needs_review', {cancel = '1'}, why)
+  elseif IN_FLIGHT[job.state] and not job.cancel then
+    put(job, {cancel = '1'})
+    emit(job, 'cancel_requested', {by = by})
+    if job.worker then redis.call('PUBLISH', K.worker_channel(job.worker), job.id) else step_after(job, 0) end
+  else
+    return reaching
+  end
+  return true
+end

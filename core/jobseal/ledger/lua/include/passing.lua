@@ -1,0 +1,83 @@
+-- Taking a place at each gate when an attempt starts, and giving it back. Money is in millionths.
+--- use: batch gates lines wake
+
+local function enter(gate, job)
+  redis.call('SADD', K.running(gate), job.id)
+  local limit = limit_of(gate)
+  if number(limit.count) == 0 then return end
+  local paced = math.max(number(redis.call('GET', K.paced(gate))), now) + limit.period / limit.count
+  redis.call('SET', K.paced(gate), paced, 'PXAT', math.ceil(paced))
+  redis.call('LPUSH', K.starts(gate), now)
+  redis.call('LTRIM', K.starts(gate), 0, limit.count - 1)
+  redis.call('PEXPIRE', K.starts(gate), limit.period)
+end
+
+-- Put up to `most` of a gate's parked lines back, if the first of them could pass.
+local function reopen(gate, most)
+  local lines = redis.call('ZRANGE', K.parked(gate), 0, most)
+  if not lines[1] then return end
+  local head = redis.call('ZRANGE', K.line(lines[1]), 0, 0)[1]
+  local why, time = closed(gate, head and redis.call('HGET', K.job(head), 'estimate'))
+  if why == 'budget' and number(redis.call('HGET', account_of(gate), 'reserved')) == 0 then
+    alert(string.match(lines[1], '^[^|]*|[^|]*|([^|]*)'), 'out_of_budget')
+  end
+  if why then return time and revisit(gate, time) end
+  for i = 1, math.min(most, #lines) do
+    local lane = unpark(lines[i])
+    wake(lane, terms_of(lane).kind, 1)
+  end
+  -- Those may have no worker, or be held by another gate, and then the rest must not wait for them.
+  if #lines > most then revisit(gate, now + 50) end
+end
+
+local function book(job, field, amount)
+  if amount == 0 then return end
+  local batch = job.batch or job.group
+  if batch and redis.call('EXISTS', K.batch(batch)) == 1 then redis.call('HINCRBY', K.batch(batch), field, amount) end
+  redis.call('HINCRBY', K.tenant(job.tenant or ''), field, amount)
+end
+
+local function add_cost(job, amount)
+  put(job, {cost = number(job.cost) + amount})
+  book(job, 'spent', amount)
+end
+
+local function unreserve(job, amount)
+  if amount == 0 then return end
+  put(job, {reserved = number(job.reserved) - amount})
+  book(job, 'reserved', 0 - amount)
+end
+
+local function pass_gates(job, terms)
+  let_through(terms.provider, job, true)
+  if not (terms.limits or job.gates or job.estimate) then return end
+  local taken = (terms.limits or '') .. ',' .. (job.gates or '')
+  for gate in items(taken) do enter(gate, job) end
+  put(job, {taken = taken, reserved = job.estimate or false, charged = false, assumed = false})
+  book(job, 'reserved', number(job.estimate))
+end
+
+-- An attempt that named no charge of its own is taken to have cost its estimate.
+local function leave_gates(job)
+  local taken, rest = job.taken, number(job.reserved)
+  unreserve(job, rest)
+  if rest > 0 and not job.charged then
+    add_cost(job, rest)
+    put(job, {assumed = rest})
+  end
+  if taken then put(job, {taken = false, reserved = false}) end
+  for gate in items(taken) do
+    redis.call('SREM', K.running(gate), job.id)
+    if string.find(gate, ':', 1, true) then reopen(gate, 1) else revisit('*', now) end
+  end
+  for _, gate in ipairs(job.estimate and gates_of(job) or {}) do
+    if account_of(gate) then reopen(gate, 1) end
+  end
+end
+
+local function charge(job, amount)
+  local assumed = number(job.assumed)  -- a generation that was given up on, and is now followed again
+  put(job, {charged = 1, assumed = false})
+  add_cost(job, amount - assumed)
+  unreserve(job, math.max(0, math.min(amount, number(job.reserved))))
+end

@@ -1,0 +1,62 @@
+-- Jobs and batches as a reader gets them.
+--- use: batch gates lines
+
+-- Why nobody can take the job further, or nil if a live worker can.
+local function stranded(job)
+  local slots = redis.call('HMGET', K.capacity, lane_of(job), (job.queue or '') .. '/' .. (job.kind or ''))
+  if not slots[1] then return slots[2] and 'no_compatible_worker' or 'no_worker' end
+end
+
+-- About how many of its lane's jobs start before it, if those who take turns with it keep up.
+local function position(job)
+  local at = spot_of(job)
+  local ahead = redis.call('ZRANK', at.line and K.line(at.line) or at.ready, job.id)
+  if not ahead then return nil end
+  local takers = math.max(1, redis.call('ZCARD', K.tenants(at.lane))) * math.max(1, redis.call('ZCARD', at.shares))
+  return math.min(redis.call('ZCARD', K.waiting(at.lane)), (ahead + 1) * takers)
+end
+
+local function why_waiting(job)
+  if WAITING[job.state] and on_hold(job) then return 'held' end
+  if job.state == 'queued' then
+    job.position = position(job)
+    return stranded(job) or lane_closed(terms_of(lane_of(job))) or own_gate_closed(job) or 'slots_busy'
+  end
+  if job.state == 'blocked' then return job.started and 'children' or 'upstream' end
+  if job.state == 'generating' and not job.token then return stranded(job) or held(load_provider(job.provider), false) end
+  if job.state == 'scheduled' and job.code == 'unavailable' then return 'provider_unhealthy' end
+end
+
+-- Its record with why it waits, and its data.
+local function view(job)
+  job.now, job.waiting = now, why_waiting(job)
+  job.batch_name = job.batch and redis.call('HGET', K.batch(job.batch), 'name') or nil
+  local data = {}
+  for _, name in ipairs(redis.call('HKEYS', K.data(job.id))) do
+    if name ~= 'checkpoint' and name ~= 'output' and name ~= 'pin' then
+      data[#data + 1] = name
+      data[#data + 1] = redis.call('HGET', K.data(job.id), name)
+    end
+  end
+  return {cjson.encode(job), data}
+end
+
+local function weight(shown)
+  local bytes = #shown[1]
+  for _, text in ipairs(shown[2]) do bytes = bytes + #text end
+  return bytes
+end
+
+local function batch_view(batch)
+  if number(batch.held) > 0 then
+    batch.waiting = 'held'
+  elseif number(batch['n:queued']) > 0 then
+    local at = spot_of({batch = batch.id, estimate = batch.estimated, queue = batch.queue, tool = batch.tool,
+      contract = batch.contract, tenant = batch.tenant})
+    local spent = redis.call('EXISTS', K.parked('$b:' .. batch.id)) == 1
+      or redis.call('HGET', K.parking, at.line) == '$t:' .. batch.tenant
+    batch.waiting = stranded(batch) or (spent and not batch.cancelling and 'budget') or lane_closed(terms_of(at.lane))
+  end
+  batch.outcome, batch.skipped = batch_outcome(batch), redis.call('HLEN', K.skipped(batch.id))
+  return cjson.encode(batch)
+end

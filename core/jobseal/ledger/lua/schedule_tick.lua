@@ -1,0 +1,26 @@
+-- Move a schedule on from the tick `previous` to `tick`, and admit that tick's `order`. Only one caller can.
+-- Without an order the tick is passed over, perhaps for an `error`. Without a tick, the schedule is only begun.
+-- Out: {'ok', its state as JSON} or a refusal, after which the tick is still to come.
+--- in: id previous:number tick:number order error skip_if_busy max_backlog:number
+--- use: admission
+--- flags: none
+
+local state = cjson.decode(redis.call('HGET', K.ticks, A.id) or '{}')
+if not state.last then
+  state.last = now
+elseif A.tick and state.last == A.previous and not state.paused then
+  state.last, state.error = A.tick, A.error
+  if A.order and A.skip_if_busy and state.job and not outcome_of(state.job) then
+    state.skipped = number(state.skipped) + 1
+  elseif A.order then
+    local order = cjson.decode(A.order)
+    if redis.call('EXISTS', K.job(order.record.id)) == 0 then
+      local refusal = obstacle(order, A.max_backlog)
+      if refusal then return refusal end
+      admit(order)
+    end
+    state.job = order.record.id
+  end
+end
+redis.call('HSET', K.ticks, A.id, cjson.encode(state))
+return {'ok', cjson.encode(state)}

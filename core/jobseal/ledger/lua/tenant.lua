@@ -1,0 +1,15 @@
+-- Read a tenant's backlog and spending, after changing its terms. `changes` is a JSON object; 'none' removes a field.
+--- in: tenant changes
+--- use: passing
+
+local key = K.tenant(A.tenant)
+if A.changes then
+  local changes = cjson.decode(A.changes)
+  if changes.budget and redis.call('HEXISTS', key, 'budget') == 0 then changes.spent = 0 end
+  for field, value in pairs(changes) do
+    if value == 'none' then redis.call('HDEL', key, field) else redis.call('HSET', key, field, value) end
+  end
+  reopen('$t:' .. A.tenant, 5)
+  touch()
+end
+return redis.call('HGETALL', key)

@@ -1,0 +1,1 @@
+"""Jobs on a timetable: cron expressions with time zones, and intervals."""

@@ -1,0 +1,48 @@
+"""Numbers as people write them."""
+
+import re
+from decimal import Decimal
+from typing import Literal
+
+Mark = Literal["point", "comma"]
+
+_CURRENCY = r"(?:[$€£¥₹]|USD|EUR|GBP|CHF)"
+_DRESS = re.compile(rf"^([-+]?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}$")
+
+
+def _form(decimal: str, groups: str) -> re.Pattern[str]:
+    whole = (
+        rf"\d+|[1-9]\d{{0,2}}(?P<g>[{groups}])\d{{3}}(?:(?P=g)\d{{3}})*|[1-9]\d?(?:[{groups}]\d\d)+[{groups}]\d{{3}}"
+    )
+    return re.compile(rf"([-+]?)({whole})?(?:[{decimal}](\d*))?([eE][-+]?\d{{1,3}})?", re.ASCII)
+
+
+_FORMS: dict[Mark, re.Pattern[str]] = {"point": _form(".", ", '"), "comma": _form(",", ". '")}
+_SAME = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+
+
+def readings(text: str) -> dict[Mark, Decimal]:
+    """What the text means with each decimal mark that it could have been written with."""
+    text = text.translate(_SAME).strip()
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        text = f"-{text[1:-1]}"
+    text, found = _DRESS.sub(r"\1", text), {}
+    for mark, form in _FORMS.items():
+        if (parts := form.fullmatch(text)) and (parts[2] or parts[4]):
+            whole = re.sub(r"\D", "", parts[2] or "0")
+            found[mark] = Decimal(f"{parts[1]}{whole}.{parts[4] or ''}{parts[5] or ''}")
+    return found
+
+
+def read(text: str, mark: Mark | None, *, insist: bool) -> Decimal:
+    """`mark` settles a value that has two readings. With `insist`, the user chose it, and nothing else will do."""
+    found = readings(text)
+    if mark in found:
+        return found[mark]
+    if not found:
+        raise ValueError("is not a number" + ("; write it without `%`" if text.endswith("%") else ""))
+    if insist:
+        raise ValueError(f"does not fit --decimal {mark}")
+    if len(set(found.values())) > 1:
+        raise ValueError(f"could be {found['point']} or {found['comma']}; give --decimal point or --decimal comma")
+    return next(iter(found.values()))
