@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.harness.cluster import Cluster
 from tests.harness.waiting import until
+from tests.ledger import audit
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -59,6 +60,25 @@ def _shared(tmp_path_factory):
         for service in services:
             until(lambda service=service: cluster.has_joined(service))
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def _shared_pipeline(tmp_path_factory):
+    settings = {"allowed_hosts": "127.0.0.1", "cors_origins": "https://shop.example"}
+    with Cluster(tmp_path_factory.mktemp("pipeline"), "tests.apps.pipeline", **settings) as cluster:
+        services = [cluster.spawn("worker", "--concurrency", 2), cluster.spawn("scheduler")]
+        cluster.api()
+        for service in services:
+            until(lambda service=service: cluster.has_joined(service))
+        yield cluster
+
+
+@pytest.fixture
+def pipeline(_shared_pipeline):
+    """Like `live`, with two slots and the tools of `apps/pipeline.py`. The ledger is audited after each test."""
+    yield _shared_pipeline
+    print(_shared_pipeline.logs())
+    audit.check(audit.dump(_shared_pipeline.redis.client, _shared_pipeline.ledger.keys))
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ if how == "hang": open(sys.argv[2], "w").write(f"{os.getpid()} {os.getcwd()}"); 
 
 def register(app):
     app.provider("idle")
+    app.limit("idle", rate="1/s")
 
     @app.tool(effect="destructive")
     def wipe(key: str, env: str = Field(default="production", alias="environment"), rows: int = 10) -> str:
@@ -36,6 +37,10 @@ def register(app):
 
     @app.tool(effect="read", requires="full")
     def privileged() -> None:
+        pass
+
+    @app.tool(effect="read", queue="idle")
+    def unused() -> None:
         pass
 
     @app.tool(effect="write", hold=True)

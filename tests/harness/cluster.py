@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import uuid
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -109,6 +110,10 @@ class Cluster:
         return subprocess.run(
             command, env=environment, cwd=self.folder, input=input or "", capture_output=True, text=True, timeout=60
         )
+
+    def as_user(self, role="admin", tenant="default"):
+        """The CLI with a key."""
+        return partial(self.command, JOBSEAL_URL=self.url, JOBSEAL_KEY=self.key(role, tenant))
 
     def overview(self):
         return self.ledger.run(fleet.overview())

@@ -95,6 +95,7 @@ def check(ledger):
     assert set(single("all")) == set(jobs) == set(ledger["data"]) == set(ledger["events"])
     for field in ("state", "tool", "tenant"):
         assert members(f"by_{field}") == grouped(lambda job, field=field: job[field])
+    assert members("by_batch") == grouped(lambda job: job["batch"], lambda job: "batch" in job)
     assert set(single("finished")) == in_state(*FINAL)
     assert ledger["idempotency"] == {f"{job['tenant']}:{job['key']}": id for id, job in jobs.items() if "key" in job}
     assert single("lane_jobs") == {name: str(len(ids)) for name, ids in grouped(lane).items()}

@@ -56,6 +56,18 @@ class Scene:
         job = self.cluster.app.job(self["asking"]).info()
         return {"approval_id": job.approval.id, "fingerprint": job.fingerprint}
 
+    def batch(self):
+        batch = self.tool("once").map([{"key": self.tenant, "acts": ["error"]}], name="rows")
+        return batch.join(30).id
+
+    def schedule(self):
+        with self.cluster.http() as http:
+            return http.post("/v1/schedules", json=yearly(self)).json()["name"]
+
+    def delivery(self):
+        """To an address that the guard refuses, so nothing is sent."""
+        return self.tool("add", delay=3600, webhook=self.cluster.url).submit(1).cancel().id
+
     def event(self):
         with self.cluster.http() as http:
             return http.get("/v1/history", params={"job": self["waiting"]}).json()["items"][0]["id"]
@@ -72,6 +84,14 @@ def having(name, body=None):
 
 def add(scene):
     return {"tool": "add", "input": {"a": 1}, "tenant": scene.tenant}
+
+
+def yearly(scene):
+    return add(scene) | {"name": "yearly", "cron": "0 0 1 1 *"}
+
+
+def rows(scene):
+    return {"tool": "add", "rows": [{"a": 1}], "tenant": scene.tenant}
 
 
 # route: who may, what a stranger gets, the path's parameters, the body
@@ -102,12 +122,38 @@ TABLE = {
     "POST /v1/artifacts": (SUBMITTERS, NAMED, {"?": "tenant={tenant}"}),
     "GET /v1/jobs/{id}/artifacts/{name}": (EVERYONE, HIDDEN, {"id": "{done}", "name": "loud.txt"}),
     "POST /v1/jobs/{id}/artifacts/{name}/url": (EVERYONE, HIDDEN, {"id": "{done}", "name": "loud.txt"}),
+    "POST /v1/jobs/{id}/watch-url": (EVERYONE, HIDDEN, {"id": "{waiting}"}),
+    "POST /v1/batches/check": (SUBMITTERS, NAMED, {}, rows),
+    "POST /v1/batches": (SUBMITTERS, NAMED, {}, lambda scene: rows(scene) | {"name": "new"}),
+    "GET /v1/batches": (EVERYONE, UNSEEN, {}, having("batch")),
+    "GET /v1/batches/{id}": (EVERYONE, HIDDEN, {"id": "{batch}"}),
+    "GET /v1/batches/{id}/rows": (EVERYONE, HIDDEN, {"id": "{batch}"}),
+    "POST /v1/batches/{id}/rows": (SUBMITTERS, HIDDEN, {"id": "{batch}"}, {"first": 1, "rows": []}),
+    "GET /v1/batches/{id}/export": (EVERYONE, HIDDEN, {"id": "{batch}"}),
+    "POST /v1/batches/{id}/cancel": (SUBMITTERS, HIDDEN, {"id": "{batch}"}),
+    "POST /v1/batches/{id}/retry": (SUBMITTERS, HIDDEN, {"id": "{batch}"}),
+    "POST /v1/batches/{id}/budget": (SUBMITTERS, HIDDEN, {"id": "{batch}"}, {"budget": 1}),
+    "GET /v1/queues": (EVERYONE, SHARED),
+    "POST /v1/queues/{name}/pause": (ADMINS, SHARED, {"name": "idle"}),
+    "POST /v1/queues/{name}/resume": (ADMINS, SHARED, {"name": "idle"}),
+    "GET /v1/limits": (EVERYONE, SHARED),
+    "POST /v1/limits/{name}": (ADMINS, SHARED, {"name": "idle"}, {}),
+    "GET /v1/tenants/{name}": (EVERYONE, NAMED, {"name": "{tenant}"}),
+    "POST /v1/tenants/{name}": (ADMINS, NAMED, {"name": "{tenant}"}, {}),
+    "GET /v1/schedules": (EVERYONE, UNSEEN, {}, having("schedule")),
+    "POST /v1/schedules": (SUBMITTERS, NAMED, {}, yearly),
+    "GET /v1/schedules/{name}": (EVERYONE, HIDDEN, {"name": "{schedule}"}),
+    "POST /v1/schedules/{name}/pause": (SUBMITTERS, HIDDEN, {"name": "{schedule}"}),
+    "POST /v1/schedules/{name}/resume": (SUBMITTERS, HIDDEN, {"name": "{schedule}"}),
+    "DELETE /v1/schedules/{name}": (SUBMITTERS, HIDDEN, {"name": "{schedule}"}),
+    "GET /v1/webhooks": (EVERYONE, UNSEEN, {}, having("delivery")),
+    "GET /v1/webhooks/secret": (SUBMITTERS, NAMED, {"?": "tenant={tenant}"}),
     "GET /v1/providers": (EVERYONE, SHARED),
     "POST /v1/providers/{name}/pause": (ADMINS, SHARED, {"name": "idle"}),
     "POST /v1/providers/{name}/resume": (ADMINS, SHARED, {"name": "idle"}),
     "POST /v1/providers/{name}/repair": (ADMINS, SHARED, {"name": "idle"}),
 }
-WITHOUT_A_KEY = {"GET /healthz", "GET /readyz", "GET /files/{token}/{name}", "POST /hooks/{name}"}
+WITHOUT_A_KEY = {"GET /healthz", "GET /readyz", "GET /files/{token}/{name}", "GET /watch/{token}", "POST /hooks/{name}"}
 
 
 def test_the_table_has_every_route(live):

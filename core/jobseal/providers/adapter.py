@@ -1,9 +1,10 @@
 """What the adapters have in common: an account, and making a generation of a protocol's five roles."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, ClassVar, ParamSpec, TypedDict, Unpack, cast
+from decimal import Decimal
+from typing import Any, ClassVar, Literal, ParamSpec, TypedDict, Unpack, cast
 from urllib.parse import quote
 
 from pydantic import BaseModel
@@ -12,6 +13,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from jobseal import canonical
 from jobseal.app import App
 from jobseal.errors import JobsealError
+from jobseal.jobs.records import Mode
 from jobseal.providers import wire as wires
 from jobseal.providers.outputs import Outputs, dig, payload_of
 from jobseal.providers.wire import Wire
@@ -50,6 +52,11 @@ class Terms(TypedDict, total=False):
     timeout: float
     poll_every: float
     backoff: float
+    requires: Mode
+    approval: Literal["always"] | None
+    hold: bool
+    limit: str | Sequence[str]
+    cost: float | Callable[..., float | Decimal] | None
 
 
 class Protocol(ABC):

@@ -73,16 +73,18 @@ class Books:
     status_override: str | None = None
     published_keys: dict[str, Any] = field(default_factory=lambda: {"keys": []})
     charges: list[Charge] = field(default_factory=list)
+    _by_id: dict[str, Charge] = field(default_factory=dict)
 
     def charge(self, input: Any, id: str | None = None, **extra: Any) -> Charge:
         charge = Charge(input, extra=extra, ends_at=time.time() + self.seconds, ending=self.ending)
         charge.id = id or charge.id
         self.charges.append(charge)
+        self._by_id[charge.id] = charge
         return charge
 
     def get(self, id: str) -> Charge:
         """Raises LookupError, which is answered with 404."""
-        return [charge for charge in self.charges if charge.id == id][-1]
+        return self._by_id[id]
 
     def status(self, charge: Charge, **names: str) -> str:
         """The protocol's word for the charge's state."""

@@ -1,0 +1,123 @@
+import csv
+import json
+
+import openpyxl
+import pytest
+
+from jobseal import JobsealError
+from tests.harness.waiting import until
+
+
+def read_csv(path, delimiter=","):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, delimiter=delimiter))
+
+
+def test_a_file_from_excel_goes_in_and_comes_back_with_its_results(pipeline, key, tmp_path):
+    source, results, jobseal = tmp_path / "order.csv", tmp_path / "out.csv", pipeline.as_user("submitter", key)
+    text = (
+        "Bestellung März\r\n\r\nNotiz;Code ;COUNT;Each\r\nschön;00123;2;1,5\r\n=1+1;bad-7;1;2,25\r\n;;;\r\nx;9;3;10\r\n"
+    )
+    source.write_bytes(text.encode("cp1252"))
+
+    plan = json.loads(jobseal("batch", "submit", "price", source, "--dry-run", "--json").stdout)
+    assert (plan["rows"], plan["estimate"], pipeline.effects(key=key)) == (3, 0.6, [])
+    assert jobseal("batch", "submit", "price", source).returncode == 2  # not confirmed
+
+    done = jobseal("batch", "submit", "price", source, "--name", "march", "-y", "--wait", "--output", results)
+    assert done.returncode == 1 and "batch retry march --failed" in done.stdout
+    rows = read_csv(results, ";")
+    assert list(rows[0])[:4] == ["Notiz", "Code ", "COUNT", "Each"]
+    assert [(row["Notiz"], row["result.code"], row["result.total"], row["cost"], row["error"]) for row in rows] == [
+        ("schön", "00123", "3,0", "0,2", ""),
+        ("'=1+1", "", "", "", "'=bad-7 is not in stock"),
+        ("x", "9", "30,0", "0,3", ""),
+    ]
+
+    pipeline.effects.open(key)
+    assert jobseal("batch", "retry", "march", "--failed", "--output", tmp_path / "out.xlsx").returncode == 0
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert [cell.value for cell in sheet["E"]] == ["state", *["succeeded"] * 3]
+    assert (sheet["A3"].value, sheet["A3"].data_type) == ("=1+1", "s")
+    assert sorted(entry.code for entry in pipeline.effects("priced", key)) == ["00123", "9", "bad-7"]
+
+
+def test_every_row_is_checked_before_any_runs(pipeline, key, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("code,count\na,1\nb,many\nc,2\n")
+    price = pipeline.tools.price.options(tenant=key)
+    with pytest.raises(JobsealError, match="Row 3, column `count`: `many` is not a number"):
+        price.map(path, name="rows")
+    with pytest.raises(JobsealError, match="no batch"):
+        pipeline.app.batch("rows", tenant=key)
+
+    batch = price.map(path, name="rows", skip_invalid=True)
+    assert (batch.join(30).state, batch.info().skipped) == ("succeeded", 1)
+    states = [row["state"] for row in read_csv(batch.export(tmp_path / "out.csv"))]
+    assert states == ["succeeded", "skipped", "succeeded"]
+
+
+def test_a_name_resumes_its_own_rows_and_refuses_others(pipeline, key):
+    price, rows = pipeline.tools.price.options(tenant=key), [{"code": str(number)} for number in range(5)]
+    first = price.map(rows, name="twice")
+    with pipeline.client("submitter", key) as client:
+        assert client.map("price", iter(rows), name="twice", confirm=True).id == first.id
+    with pytest.raises(JobsealError) as refusal:
+        price.map([*rows[:4], {"code": "other"}], name="twice")
+    assert refusal.value.code == "batch_changed"
+    first.join(30)
+    assert [row.job.result["code"] for row in first.rows()] == list("01234")
+    assert len(pipeline.effects("priced", key)) == 5
+
+
+def test_a_submit_that_is_killed_halfway_goes_on_where_it_stopped(new_cluster):
+    cluster = new_cluster("tests.apps.pipeline", max_backlog=700)  # which holds the submitter at that row
+    (cluster.folder / "rows.csv").write_text("code\n" + "".join(f"{number}\n" for number in range(1000)))
+    cluster.api()
+    user = {"JOBSEAL_URL": cluster.url, "JOBSEAL_KEY": cluster.key()}
+    submitter = cluster.spawn("batch", "submit", "price", "rows.csv", "-y", **user)
+    until(lambda: cluster.job_count() == 700)
+    submitter.kill()
+    assert cluster.app.batch("price-rows").info().state == "loading"
+
+    cluster.worker()
+    again = cluster.command("batch", "submit", "price", "rows.csv", "-y", "--wait", **user)
+    assert again.returncode == 0 and "700 of its 1,000 rows were submitted before" in again.stderr
+    assert sorted(int(entry.code) for entry in cluster.effects("priced")) == list(range(1000))
+
+
+def test_the_api_takes_an_uploaded_file(pipeline, key):
+    with pipeline.http("submitter", key) as http:
+        file = http.post("/v1/artifacts", content="code\tcount\n007\t2\n".encode("utf-16")).json()
+        made = http.post("/v1/batches", json={"tool": "price", "name": "up", "file": file, "confirm": True})
+        assert http.get(made.headers["Location"], params={"wait": 30}).json()["state"] == "succeeded"
+        row = http.get("/v1/batches/up/export", params={"format": "jsonl"}).json()
+    assert (row["code"], row["result"], row["cost"]) == ("007", {"code": "007", "total": 3}, 0.2)
+
+
+def test_a_budget_is_reserved_at_the_claim_and_can_be_raised(pipeline, key):
+    batch = pipeline.tools.metered.options(tenant=key).map([{"amount": 0.75}] * 4, name="capped", budget=1.8)
+    until(lambda: batch.info().reserved == 1 and batch.info().waiting == "budget")  # though a second slot is free
+    pipeline.effects.open(key)
+    info = until(lambda: (info := batch.info()).cost == 1.5 and info.settled and info)
+    assert (info.counts, info.reserved, info.waiting) == ({"succeeded": 2, "queued": 2}, 0, "budget")
+
+    batch.set_budget(10)
+    assert (batch.join(30).state, batch.info().cost) == ("succeeded", 3)
+
+
+def test_a_cancel_starts_no_more_rows(pipeline, key):
+    batch = pipeline.tools.plain.options(tenant=key).map([{"act": "wait"}] * 200, name="stopped")
+    until(lambda: len(pipeline.effects("start", key)) == 2)
+    batch.cancel()
+    assert (batch.join(30).counts, len(pipeline.effects("start", key))) == ({"cancelled": 200}, 2)
+
+    pipeline.effects.open(key)
+    assert batch.retry(cancelled=True) == 200
+    assert batch.join(30).counts == {"succeeded": 200}
+
+
+def test_a_batch_that_needs_approval_runs_nothing_until_it_has_it(pipeline, key):
+    batch = pipeline.tools.price.options(tenant=key, mode="ask").map([{"code": "a"}, {"code": "b"}], name="asked")
+    assert batch.info().counts == {"awaiting_approval": 2}
+    assert pipeline.as_user("approver", key)("approve", "all", "--batch", "asked", "-y").returncode == 0
+    assert batch.join(30).state == "succeeded"
