@@ -11,7 +11,8 @@ def test_three_workers_share_one_rate(new_cluster):
     services = [*(cluster.spawn("worker", "--concurrency", 2) for _ in range(3)), cluster.spawn("scheduler")]
     until(lambda: all(map(cluster.has_joined, services)))
     batch = cluster.tools.paced.map([{}] * 21, name="paced")
-    assert cluster.tools.plain.submit().result(30) == "ok" and batch.info().waiting == "rate_limit"
+    assert cluster.tools.plain.submit().result(30) == "ok"
+    until(lambda: batch.info().waiting == "rate_limit")
     batch.join(30)
     jobs = [row.job for row in batch.rows()]
     starts = sorted(job.started_at.timestamp() for job in jobs)

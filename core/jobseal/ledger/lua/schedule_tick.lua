@@ -14,12 +14,12 @@ elseif A.tick and state.last == A.previous and not state.paused then
     state.skipped = number(state.skipped) + 1
   elseif A.order then
     local order = cjson.decode(A.order)
-    if redis.call('EXISTS', K.job(order.record.id)) == 0 then
+    state.job = order.record.id
+    if redis.call('EXISTS', K.job(state.job)) == 0 then
       local refusal = obstacle(order, A.max_backlog)
       if refusal then return refusal end
       admit(order)
     end
-    state.job = order.record.id
   end
 end
 redis.call('HSET', K.ticks, A.id, cjson.encode(state))
