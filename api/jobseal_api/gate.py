@@ -20,6 +20,7 @@ from jobseal.jobs.records import JobFilter, ToolInfo
 from jobseal.ledger import journal
 from jobseal.ledger.scripts import Flow
 from jobseal.snapshots.order import Options
+from jobseal.telemetry import tracing
 from jobseal.tools.provider import REPAIR
 from jobseal.tools.spec import Spec
 from jobseal_api import problems
@@ -97,8 +98,8 @@ async def _caller(request: Request) -> Caller:
 Authenticated = Annotated[Caller, Depends(_caller)]
 
 
-def router(tag: str) -> APIRouter:
-    return APIRouter(prefix="/v1", tags=[tag], route_class=_GatedRoute, responses=problems.RESPONSES)
+def router(tag: str, prefix: str = "/v1") -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=_GatedRoute, responses=problems.RESPONSES)
 
 
 def signed_router(tag: str) -> APIRouter:
@@ -135,7 +136,8 @@ class _GatedRoute(APIRoute):
                     # A snapshot is the input in base64, with its quotes escaped.
                     limit = 3 * caller.deployment.settings.max_input + 64 * limits.KB
                     request = await _JsonRequest.read(request, limit)
-                return await handle(request)
+                with tracing.continuing(request.headers.get("traceparent")):
+                    return await handle(request)
             except JobsealError as error:
                 await self._journal(caller, request, error)
                 raise

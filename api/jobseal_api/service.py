@@ -3,16 +3,20 @@
 from importlib.metadata import version
 from typing import Any
 
+import prometheus_client
 import uvicorn
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from jobseal.app import App
+from jobseal.errors import JobsealError
 from jobseal_api import problems
+from jobseal_api.metrics import Metrics
 from jobseal_api.routes import (
     approving,
     batches,
     files,
+    fleet,
     flow,
     health,
     history,
@@ -38,6 +42,7 @@ _ROUTES = (
     history,
     providers,
     files,
+    fleet,
     health,
 )
 
@@ -48,7 +53,7 @@ class _Api(FastAPI):
         document["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         for path, operations in document["paths"].items():
-            for operation in operations.values() if path.startswith("/v1/") else ():
+            for operation in operations.values() if path.startswith(("/v1/", "/metrics")) else ():
                 operation["security"] = [{"key": []}]
         return document
 
@@ -60,6 +65,7 @@ def build(app: App) -> FastAPI:
         docs_url=None,  # those pages load scripts from other hosts
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # they would record signed links
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.deployment = app._deployment
@@ -75,6 +81,11 @@ def build(app: App) -> FastAPI:
     return api
 
 
-def run(app: App, host: str, port: int) -> None:
+def run(app: App, host: str, port: int, metrics_port: int | None = None) -> None:
+    if metrics_port:
+        try:
+            prometheus_client.start_http_server(metrics_port, host, Metrics(app._deployment))
+        except OSError as error:
+            raise JobsealError("misconfigured", f"Port {metrics_port} cannot be used: {error.strerror}.") from None
     # Streams and long polls would hold a shutdown up. Their clients resume elsewhere.
     uvicorn.run(build(app), host=host, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=3)

@@ -1,14 +1,15 @@
 """The object that users build their tools on."""
 
 import re
+import sys
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
-from jobseal import limits
+from jobseal import limits, parts
 from jobseal.artifacts.artifact import Artifact
 from jobseal.artifacts.images import Image, examine
 from jobseal.artifacts.source import AsyncSource, Source
@@ -36,6 +37,9 @@ from jobseal.tools.provider import Provider
 from jobseal.tools.spec import Role
 from jobseal.tools.tool import Tool
 from jobseal.webhooks import signing
+
+if TYPE_CHECKING:
+    from celery import Celery
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -70,11 +74,18 @@ class App:
     """A named set of tools. Its jobs live in Redis under that name.
 
     Tools come from the module that makes the app, from `modules`, and from the `jobseal.tools` entry
-    points of `packages`. Other keywords are settings, and take precedence over `JOBSEAL_*`.
+    points of `packages`. With `celery`, they run in that Celery app's workers, beside its tasks.
+    Other keywords are settings, and take precedence over `JOBSEAL_*`.
     """
 
     def __init__(
-        self, name: str, *, modules: Sequence[str] = (), packages: Sequence[str] = (), **settings: Any
+        self,
+        name: str,
+        *,
+        modules: Sequence[str] = (),
+        packages: Sequence[str] = (),
+        celery: "Celery | None" = None,
+        **settings: Any,
     ) -> None:
         if not re.fullmatch(limits.NAME_PATTERN, name):
             raise JobsealError("misconfigured", f"`{name}` cannot name an app.", "Use letters, digits, `_.-`.")
@@ -87,6 +98,14 @@ class App:
         self._providers: dict[str, Provider] = {}
         self._hooks: list[Hook] = []
         self._resources: set[Callable[..., Any]] = set()
+        self._celery: Celery | None = None if celery is None else parts.load("celery")(self, celery)
+
+    @property
+    def celery(self) -> "Celery":
+        """The Celery app that its workers run, for `AsyncResult(job.id)` and `control`."""
+        if self._celery is None:
+            self._celery = parts.load("celery")(self, None)
+        return self._celery
 
     def tool(
         self,
@@ -362,6 +381,14 @@ class App:
             return Tool(self, registration)
 
         return decorate
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """`celery -A jobs` takes whatever the module calls `app` for a Celery app."""
+            if name != "celery" and not name.startswith("_") and "celery.bin.celery" in sys.modules:
+                return getattr(self.celery, name)
+            raise AttributeError(f"An App has no `{name}`.")
 
     def __repr__(self) -> str:
         return f"<App {self.name}>"

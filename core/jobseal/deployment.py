@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from functools import cached_property
 from pathlib import Path
@@ -58,8 +59,12 @@ class Deployment:
         scrub.remember(value)
         return value or None
 
-    def check_holds(self) -> None:
-        """A misspelt name in JOBSEAL_HOLD would hold nothing, and nobody would be told."""
+    def check(self) -> None:
+        """For a service that is starting: refuse at once what would only fail later."""
+        _ = self.sealer, self.ledger, (self.settings.artifacts or self.settings.archive) and self.shelf
+        for error in self.catalog.load_errors():
+            logging.getLogger("jobseal").warning("Failed to load %s: %s", error.tool or error.source, error.cause)
+        # A misspelt name would hold nothing, and nobody would be told.
         for name in set(self.settings.hold) - {"*"} - {spec.name for spec in self.catalog.specs()}:
             raise JobsealError("misconfigured", f"JOBSEAL_HOLD names `{name}`, which is not a tool.", "Correct it.")
 

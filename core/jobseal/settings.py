@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     lease: float = Field(default=7, ge=2, le=3600)
     grace: float = Field(default=5, ge=0, le=3600)
 
+    drain_timeout: float = Field(default=300, ge=0)
     max_input: ByteSize = ByteSize(1 * limits.MB)
     max_upload: ByteSize = ByteSize(10 * 1024 * limits.MB)
     max_download: ByteSize = ByteSize(10 * 1024 * limits.MB)

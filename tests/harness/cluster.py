@@ -27,6 +27,17 @@ def clean_environment():
     return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
 
 
+def answering(process, url):
+    def answers():
+        assert process.alive, process.output
+        try:
+            return httpx.get(url).is_success
+        except httpx.TransportError:
+            return False
+
+    until(answers, what=f"{url} to answer")
+
+
 class Cluster:
     """A Redis, and whichever services a test starts on it. Every setting is the default unless it is given."""
 
@@ -57,9 +68,9 @@ class Cluster:
         own |= {"JOBSEAL_APP": f"{self.module}:app", "TEST_FOLDER": str(self.folder), "PYTHONPATH": str(ROOT)}
         return clean_environment() | own | {name: str(value) for name, value in more.items()}
 
-    def spawn(self, service, *options, **env):
+    def spawn(self, service, *options, program=JOBSEAL, **env):
         log = self.folder / f"{service}-{len(self.processes)}.log"
-        process = Process([*JOBSEAL, service, *map(str, options)], log, self.environment(**env), self.folder)
+        process = Process([*program, service, *map(str, options)], log, self.environment(**env), self.folder)
         self.processes.append(process)
         return process
 
@@ -78,19 +89,24 @@ class Cluster:
     def worker(self, *options, slots=2, **env):
         return self.start("worker", "--concurrency", slots, *options, **env)
 
-    def api(self, **env):
+    def api(self, *options, **env):
         port = free_port()
-        process = self.spawn("api", "--port", port, **env)
+        process = self.spawn("api", "--port", port, *options, **env)
         process.url = self.url = f"http://127.0.0.1:{port}"
+        answering(process, f"{process.url}/healthz")
+        return process
 
-        def answers():
-            assert process.alive, process.output
-            try:
-                return httpx.get(f"{process.url}/healthz").is_success
-            except httpx.TransportError:
-                return False
+    @property
+    def celery(self):
+        """A `program` for `spawn` and `command`."""
+        return [sys.executable, "-m", "celery", "-A", self.module]
 
-        until(answers, what="the API to start")
+    def flower(self, **options):
+        port = free_port()
+        process = self.spawn("flower", f"--port={port}", "--address=127.0.0.1", "--basic-auth=ada:pw", **options)
+        process.url = f"http://127.0.0.1:{port}"
+        answering(process, f"{process.url}/healthcheck")
+        process.http = httpx.Client(base_url=process.url, auth=("ada", "pw"), timeout=30)
         return process
 
     def key(self, role="admin", tenant="default", **terms):
@@ -104,9 +120,9 @@ class Cluster:
     def client(self, role="admin", tenant="default", **terms):
         return Client(self.url, self.key(role, tenant, **terms))
 
-    def command(self, *arguments, input=None, **env):
+    def command(self, *arguments, input=None, program=JOBSEAL, **env):
         """Run the CLI to its end."""
-        command, environment = [*JOBSEAL, *map(str, arguments)], self.environment(**env)
+        command, environment = [*program, *map(str, arguments)], self.environment(**env)
         return subprocess.run(
             command, env=environment, cwd=self.folder, input=input or "", capture_output=True, text=True, timeout=60
         )

@@ -1,6 +1,7 @@
-"""Celery workers and pollers.
+"""Celery workers and pollers, and Flower.
 
-The main process supervises: `liveness` speaks to the ledger, and `watchdog` bounds the slots.
+`attaching` joins an app to a Celery app: one of its own, or the user's.
+A worker's main process supervises: `liveness` speaks to the ledger, and `watchdog` bounds the slots.
 Each pool process is a slot: `runner` runs tools in it, or `poller` drives generations.
 A slot and its supervisor share a `board`.
 """

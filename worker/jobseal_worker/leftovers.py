@@ -14,6 +14,9 @@ class Leftovers:
     """What was there at the start, and what resources started, is meant to stay."""
 
     def __init__(self) -> None:
+        self.forgive()
+
+    def forgive(self) -> None:
         self._threads = set(threading.enumerate())
         self._children = _children()
 

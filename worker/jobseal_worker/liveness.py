@@ -4,12 +4,15 @@ import logging
 import os
 import socket
 from collections.abc import Callable
+from datetime import UTC, datetime
+from importlib.metadata import version
 
 from jobseal.ledger import attempts, fleet
 from jobseal.ledger.attempts import Outcome
 from jobseal.ledger.fleet import Lease, Offer
 from jobseal.running.outcomes import failure
 from jobseal_worker.board import Status, parse_token
+from jobseal_worker.intake import Intake
 from jobseal_worker.lanes import Lanes
 from jobseal_worker.slot import Worker
 from jobseal_worker.watchdog import Watchdog
@@ -18,10 +21,10 @@ log = logging.getLogger("jobseal")
 
 
 class Liveness:
-    """`slots` gives the pool's present size, and `consume` adds a lane's wake-ups to what Celery reads."""
+    """`slots` gives the size that the pool may have now."""
 
     def __init__(
-        self, worker: Worker, lanes: Lanes, watchdog: Watchdog, slots: Callable[[], int], consume: Callable[[str], None]
+        self, worker: Worker, lanes: Lanes, watchdog: Watchdog, slots: Callable[[], int], intake: Intake
     ) -> None:
         deployment = worker.app._deployment
         self.interval = min(1.0, deployment.settings.lease / 7)
@@ -31,14 +34,25 @@ class Liveness:
         self._lanes = lanes
         self._watchdog = watchdog
         self._slots = slots
-        self._consume = consume
+        self._intake = intake
+        self._followed = lanes.names
         self._gone: list[str] = []
-        self._about = {"host": socket.gethostname(), "pid": os.getpid()}
+        self._about = {
+            "name": worker.node,
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "release": version("jobseal"),
+            "started_at": datetime.now(UTC).isoformat(),
+        }
 
     def beat(self) -> bool:
         """Returns whether another beat should follow at once."""
         before, departed = self._watchdog.look(), list(self._watchdog.departed)
-        beat = self._ledger.run(fleet.heartbeat(self._worker.id, self._offer(), self._about, self._lease, self._gone))
+        if (lanes := self._lanes.names) != self._followed:
+            self._intake.follow(lanes)
+            self._followed = lanes
+        about = self._about | {"tools": self._lanes.tools}
+        beat = self._ledger.run(fleet.heartbeat(self._worker.id, self._offer(), about, self._lease, self._gone))
         # Read again after the reply: a slot may have finished a job and claimed the next meanwhile.
         after = self._watchdog.look()
         for lease in beat.leases:
@@ -56,7 +70,6 @@ class Liveness:
         adopted = self._lanes.adopt(beat.lanes)
         for lane in adopted:
             log.info("Also serving %s, whose jobs today's code can run", lane)
-            self._consume(lane)
         return bool(adopted)
 
     def leave(self) -> None:
@@ -65,7 +78,7 @@ class Liveness:
 
     def _hand_back(self, lease: Lease, outcome: Outcome) -> None:
         if self._ledger.run(attempts.finish(lease.job, lease.token, outcome, self._worker.id)) and outcome.message:
-            log.warning("Job %s: %s", lease.job, outcome.message)
+            log.warning("Job %s: %s", lease.job, outcome.message, extra={"job_id": lease.job})
 
     def _offer(self) -> Offer:
         return Offer(self._worker.options.kind, 0, []) if self._watchdog.draining else self._lanes.offer(self._slots())

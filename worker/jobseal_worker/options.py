@@ -13,6 +13,8 @@ class WorkerOptions:
     memory_limit: int | None = None
     recycle_after_jobs: int | None = None
     recycle_above_memory: int | None = None
+    excluded: tuple[str, ...] = ()  # queues
+    autoscale: tuple[int, int] | None = None  # the most processes, and the fewest
 
     @property
     def service(self) -> str:

@@ -13,6 +13,7 @@ from jobseal.ledger.attempts import Claim, NoteType, Outcome
 from jobseal.ledger.scripts import Flow
 from jobseal.running.step import run_step
 from jobseal_worker.board import Status, try_lock
+from jobseal_worker.observing import Observed
 from jobseal_worker.slot import Slot, Worker
 
 log = logging.getLogger("jobseal")
@@ -21,6 +22,7 @@ TICK = 0.1  # how soon new work is seen while the loop is running
 LINGER = 3.0  # with nothing due for this long, the slot goes back to Celery
 STALL = 60.0  # a role that blocks the loop for this long gets the process killed
 STRAGGLERS = 200  # threads that outlived their timeouts, before the process is replaced
+_ROLES = {"submitting": "send", "polling": "poll", "accepting": "accept", "cancelling": "cancel"}
 
 
 class Poller(Slot):
@@ -92,12 +94,15 @@ class Poller(Slot):
     async def _step(self, claim: Claim) -> None:
         with self.reporter.attending(claim):
             try:
-                outcome = await run_step(self.runtime, claim, self)
-                if outcome.message:
-                    log.warning("Job %s (%s): %s", claim.id, claim.record.get("tool"), outcome.message)
+                with Observed(claim, _ROLES.get(claim.record.get("phase", ""), "step")) as observed:
+                    outcome = observed.ended(await run_step(self.runtime, claim, self))
                 await self.ledger.arun(self._finish(claim, outcome), while_=lambda: True)
             except Exception:
-                log.exception("A step of job %s broke off; the supervisor hands its lease back", claim.id)
+                log.exception(
+                    "A step of job %s broke off; the supervisor hands its lease back",
+                    claim.id,
+                    extra={"job_id": claim.id},
+                )
 
     def _finish(self, claim: Claim, outcome: Outcome) -> Flow[None]:
         yield from self.reporter.flush(claim)

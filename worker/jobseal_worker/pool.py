@@ -6,11 +6,26 @@ from typing import Any
 
 from celery.concurrency import asynpool, prefork
 
+from jobseal_worker.wakeups import TASKS
+
 _AsynPool: Any = asynpool.AsynPool  # its stubs leave out the private methods that are overridden here
 _started: dict[int, Any] = {}  # billiard's handle of each process, kept after the pool has forgotten it
 
 
 class _Pool(_AsynPool):  # type: ignore[misc]
+    timeout: float | None
+    soft_timeout: float | None
+
+    def apply_async(self, func: Any, args: Any = (), *more: Any, **options: Any) -> Any:
+        """Celery's time limits are for ordinary tasks. A job has its own."""
+        if not args or args[0] not in TASKS.values():
+            return super().apply_async(func, args, *more, **options)
+        limits, self.timeout, self.soft_timeout = (self.timeout, self.soft_timeout), None, None
+        try:
+            return super().apply_async(func, args, *more, **options | {"timeout": None, "soft_timeout": None})
+        finally:
+            self.timeout, self.soft_timeout = limits
+
     def _create_worker_process(self, i: int) -> Any:
         process = super()._create_worker_process(i)
         _started[process.pid] = process._popen
@@ -27,8 +42,9 @@ class _Pool(_AsynPool):  # type: ignore[misc]
         hub.call_repeatedly(0.25, self.maintain_pool)
 
 
-class TaskPool(prefork.TaskPool):
-    Pool = _Pool
+def supervised(pool: type[Any]) -> type[Any] | None:
+    """The pool class with these changes, or None if its tasks do not each have a process."""
+    return type(pool.__name__, (pool,), {"Pool": _Pool}) if issubclass(pool, prefork.TaskPool) else None
 
 
 def exit_code(pid: int) -> int | None:

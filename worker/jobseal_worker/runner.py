@@ -14,6 +14,7 @@ from jobseal.running import outcomes
 from jobseal.running.abort import Abort
 from jobseal.running.attempt import run_attempt
 from jobseal_worker.board import Status
+from jobseal_worker.observing import Observed
 from jobseal_worker.slot import Slot, Worker
 
 log = logging.getLogger("jobseal")
@@ -51,21 +52,13 @@ class Runner(Slot):
     def _run(self, claim: Claim) -> Outcome:
         self.post(self._bounds(claim))
         self._abort = Abort(self.status.deadline, lambda deadline: self.post(self.status._replace(deadline=deadline)))
-        try:
-            self.on_abort_signal()  # a cancel may have come between the claim and now
-            outcome = run_attempt(self.runtime, claim, self._abort, self.reporter)
-        finally:
-            self._abort = None
         self._jobs += 1
-        if outcome.message:
-            log.warning(
-                "Job %s (%s), attempt %d: %s",
-                claim.id,
-                claim.record.get("tool"),
-                claim.count("attempt"),
-                outcome.message,
-            )
-        return outcome
+        with Observed(claim, "run") as observed:
+            try:
+                self.on_abort_signal()  # a cancel may have come between the claim and now
+                return observed.ended(run_attempt(self.runtime, claim, self._abort, self.reporter))
+            finally:
+                self._abort = None
 
     def _bounds(self, claim: Claim) -> Status:
         spec = self.runtime.deployment.spec_for(claim.record.get("tool", ""), claim.record.get("version", ""))
@@ -100,7 +93,8 @@ class Runner(Slot):
 
     def _retire(self, claim: Claim, outcome: Outcome, reason: str) -> NoReturn:
         """The supervisor records the outcome after the exit, so that nothing acts after the final state."""
-        log.info("Replacing the slot after job %s (%s): %s", claim.id, claim.record.get("tool"), reason)
+        tool = claim.record.get("tool")
+        log.info("Replacing the slot after job %s (%s): %s", claim.id, tool, reason, extra={"job_id": claim.id})
         self.ledger.run(self.reporter.flush(claim), while_=lambda: True)
         self.board.bequeath(claim.token, vars(outcome))
         self.retire()

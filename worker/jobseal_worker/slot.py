@@ -3,18 +3,19 @@
 import os
 import secrets
 import signal
-import socket
 import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
 
 from jobseal.app import App
 from jobseal.running.runtime import Runtime
+from jobseal.telemetry import tracing
 from jobseal_worker import processes
 from jobseal_worker.board import Board, Status
 from jobseal_worker.leftovers import Leftovers
@@ -23,6 +24,7 @@ from jobseal_worker.reporter import Reporter
 
 EXIT_RECYCLE = 155  # billiard replaces a process that exits so without reporting an error
 ABORT_SIGNAL = signal.SIGUSR2
+NODE_CHARS = 55
 TEARDOWN = 10.0  # seconds for a slot's resources to close
 
 
@@ -33,7 +35,13 @@ class Worker:
     app: App
     options: WorkerOptions
     folder: Path  # holds the slots' boards
-    id: str = field(default_factory=lambda: f"{socket.gethostname()[:40]}-{os.getpid()}-{secrets.token_hex(4)}")
+    node: str  # Celery's name for it
+    boot: str = field(default_factory=lambda: secrets.token_hex(4))
+
+    @cached_property
+    def id(self) -> str:
+        """At most 64 bytes, or Redis could not pack the records of its jobs."""
+        return f"{self.node[:NODE_CHARS]}~{self.boot}"
 
 
 class Slot(ABC):
@@ -83,6 +91,7 @@ class Slot(ABC):
         """Tear the resources down, with the supervisor ready to kill a teardown that hangs."""
         self.post(self.status._replace(running=False, closing_by=time.monotonic() + TEARDOWN))
         self.runtime.close()
+        tracing.flush()
 
     def retire(self) -> NoReturn:
         """Exit. The supervisor ends the process's family, and Celery starts a fresh slot."""

@@ -8,11 +8,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 from jobseal.errors import JobsealError
 from jobseal.ledger import watch
+from jobseal.telemetry.probes import Vitals
 from jobseal_worker import guardian
+from jobseal_worker.intake import Intake
 from jobseal_worker.lanes import Lanes
 from jobseal_worker.liveness import Liveness
 from jobseal_worker.slot import Worker
@@ -22,18 +23,21 @@ log = logging.getLogger("jobseal")
 
 
 class Supervisor:
-    """`controller` is Celery's WorkController."""
-
-    def __init__(self, worker: Worker, lanes: Lanes, controller: Any) -> None:
+    def __init__(self, worker: Worker, lanes: Lanes, intake: Intake, slots: Callable[[], int], vitals: Vitals) -> None:
         self._worker = worker
-        self._controller = controller
+        self._vitals = vitals
+        self._trouble: str | None = "It is starting."
         self._attention = threading.Event()
         self._stopped = threading.Event()
         self._watchdog = Watchdog(worker, self._attention.set)
-        self._liveness = Liveness(worker, lanes, self._watchdog, lambda: controller.pool.num_processes, self._consume)
+        self._liveness = Liveness(worker, lanes, self._watchdog, slots, intake)
         self._guardian = guardian.start(worker.folder)
+        vitals.unready = lambda: "It is draining." if self._watchdog.draining else self._trouble
+        for loop in ("watchdog", "heartbeat"):
+            vitals.pulse(loop)
         self._threads = [self._thread(loop) for loop in (self._watch, self._beat)]
         self._thread(self._listen)
+        self._thread(lambda: time.sleep(1) if self._watchdog.draining else intake.turn())
 
     def drain(self, *, at_once: bool = False) -> None:
         """Claim nothing more. Both threads go on until `stop`, however long the running jobs take."""
@@ -64,6 +68,7 @@ class Supervisor:
         told = False
         while not self._stopped.wait(TICK):
             self._watchdog.look()
+            self._vitals.pulse("watchdog")
             if self._watchdog.draining and not told:
                 told = True
                 log.info("Draining: running jobs have %g s to finish", self._worker.options.drain_timeout)
@@ -79,11 +84,13 @@ class Supervisor:
                 if not away:
                     log.warning("%s Running jobs go on, and their results will wait for it.", error.message)
                 away = again = True
+                self._trouble = error.message
                 time.sleep(TICK)
             else:
                 if away:
                     log.info("Redis is back")
-                away = False
+                away, self._trouble = False, None
+            self._vitals.pulse("heartbeat")
             if not again:
                 self._attention.wait(self._liveness.interval)
 
@@ -107,13 +114,3 @@ class Supervisor:
         thread = threading.Thread(target=persist, name=f"jobseal{loop.__name__}", daemon=True)
         thread.start()
         return thread
-
-    def _consume(self, lane: str) -> None:
-        consumer = self._controller.consumer
-        consumer.app.amqp.queues.select_add(lane)  # read at every reconnect
-
-        def now() -> None:
-            if consumer.task_consumer:
-                consumer.add_task_queue(lane)
-
-        consumer.call_soon(now)

@@ -14,13 +14,24 @@ log = logging.getLogger("jobseal")
 _Base: Any = kombu_redis.Channel  # its stubs leave out the private methods that are overridden here
 
 
+_urls: list[str] = []  # kept out of Celery's configuration, which `inspect` and Flower show
+
+
+def register(url: str) -> int:
+    """The transport option `ledger` for a Redis."""
+    if url not in _urls:
+        _urls.append(url)
+    return _urls.index(url)
+
+
 class Channel(_Base):  # type: ignore[misc]
     keyprefix_fanout: str
-    url = ""  # kept out of Celery's configuration, which `inspect` and Flower show
+    ledger = 0
+    from_transport_options = (*_Base.from_transport_options, "ledger")
 
     def _get_pool(self, asynchronous: bool = False) -> redis.ConnectionPool:
         # kombu's own version reads its settings from a connection that a reconnect may have collected already.
-        pool = pools.pool(self.url, socket_timeout=5, health_check_interval=self.health_check_interval)
+        pool = pools.pool(_urls[self.ledger], socket_timeout=5, health_check_interval=self.health_check_interval)
         self.keyprefix_fanout = self.keyprefix_fanout.format(db=pool.connection_kwargs.get("db", 0))
         if asynchronous:
             channel = self

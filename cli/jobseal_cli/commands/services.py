@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
+import re
 import time
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +17,8 @@ from jobseal_cli.commands.options import AppName
 
 if TYPE_CHECKING:
     from jobseal import App
+    from jobseal.ledger.server import Server
+    from jobseal.telemetry.probes import Vitals
 
 log = logging.getLogger("jobseal")
 
@@ -26,6 +30,11 @@ class Level(StrEnum):
     error = "error"
 
 
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
+
 def _size(text: str) -> int:
     from pydantic import ByteSize, TypeAdapter, ValidationError
 
@@ -35,31 +44,54 @@ def _size(text: str) -> int:
         raise typer.BadParameter("Write a size such as 500MB or 2GiB.") from None
 
 
+def _range(text: str) -> Any:
+    if not (form := re.fullmatch(r"([1-9]\d{0,3})(?:,(\d{1,4}))?", text)) or int(form[2] or 0) > int(form[1]):
+        raise typer.BadParameter("Write the most slots and the fewest, as 8,2.")
+    return int(form[1]), int(form[2] or 0)
+
+
 LogLevel = Annotated[Level, typer.Option(envvar="JOBSEAL_LOG_LEVEL", case_sensitive=False)]
+LogFormat = Annotated[Format, typer.Option(envvar="JOBSEAL_LOG_FORMAT", case_sensitive=False)]
 Queues = Annotated[list[str] | None, typer.Option("--queues", "-Q", help="Only these queues, separated by commas.")]
-DrainTimeout = Annotated[float, typer.Option(min=0, help="After SIGTERM, seconds that running work has to finish.")]
+DrainTimeout = Annotated[
+    float | None, typer.Option(min=0, help="After SIGTERM, seconds that running work has to finish. Default: 300.")
+]
+ProbePort = Annotated[int | None, typer.Option(min=1, max=65535, help="Serve /healthz and /readyz here.")]
+ProbeHost = Annotated[str, typer.Option(help="The address for --probe-port.")]
+LOOPBACK = "127.0.0.1"
 
 
 def api(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = LOOPBACK,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Also serve /metrics here, without a key.")
+    ] = None,
     app: AppName = None,
     log_level: LogLevel = Level.info,
+    log_format: LogFormat = Format.text,
 ) -> None:
-    """Serve the HTTP API."""
+    """Serve the HTTP API and the console."""
     from jobseal_api import service
 
-    loaded = _start("api", app, log_level, wait_for_redis=False)
+    loaded = _load("api", app, log_level, log_format)
+    if (server := _reach_redis(loaded, wait=False)) and (
+        window := server.loss_window(strict=loaded._deployment.ledger.strict)
+    ):
+        log.warning("A crash of Redis can lose %s. `jobseal doctor` says more.", window)
     log.info("Serving on http://%s:%d", host, port)
-    service.run(loaded, host, port)
+    service.run(loaded, host, port, metrics_port)
 
 
 def worker(
     concurrency: Annotated[
         int | None, typer.Option("--concurrency", "-c", min=1, help="Slots. Default: one a core.")
     ] = None,
+    autoscale: Annotated[
+        Any, typer.Option(parser=_range, metavar="MAX,MIN", help="Grow and shrink the slots with the work.")
+    ] = None,
     queues: Queues = None,
-    drain_timeout: DrainTimeout = 300,
+    drain_timeout: DrainTimeout = None,
     memory_limit: Annotated[
         int | None,
         typer.Option(parser=_size, metavar="SIZE", help="Kill an attempt above this, unless its tool sets one."),
@@ -68,85 +100,116 @@ def worker(
     recycle_above_memory: Annotated[
         int | None, typer.Option(parser=_size, metavar="SIZE", help="Replace a slot that is larger between jobs.")
     ] = None,
+    probe_port: ProbePort = None,
+    probe_host: ProbeHost = LOOPBACK,
     app: AppName = None,
     log_level: LogLevel = Level.info,
+    log_format: LogFormat = Format.text,
 ) -> None:
     """Run tools."""
-    from jobseal_worker import celery_app
+    from jobseal_worker import service
     from jobseal_worker.options import WorkerOptions
 
-    slots = concurrency or os.cpu_count() or 1
-    bounds = (drain_timeout, memory_limit, recycle_after_jobs, recycle_above_memory)
-    raise typer.Exit(
-        celery_app.run(_start("worker", app, log_level), WorkerOptions("tool", slots, _split(queues), *bounds))
-    )
+    loaded = _load("worker", app, log_level, log_format)
+    bounds = (_drain(loaded, drain_timeout), memory_limit, recycle_after_jobs, recycle_above_memory)
+    options = WorkerOptions("tool", concurrency or os.cpu_count() or 1, _split(queues), *bounds, autoscale=autoscale)
+    raise typer.Exit(service.run(loaded, options, _await_redis(loaded, probe_host, probe_port)))
 
 
 def poller(
     concurrency: Annotated[int, typer.Option("--concurrency", "-c", min=1, help="Calls of roles at once.")] = 500,
     queues: Queues = None,
-    drain_timeout: DrainTimeout = 300,
+    drain_timeout: DrainTimeout = None,
+    probe_port: ProbePort = None,
+    probe_host: ProbeHost = LOOPBACK,
     app: AppName = None,
     log_level: LogLevel = Level.info,
+    log_format: LogFormat = Format.text,
 ) -> None:
     """Drive generations at their providers."""
-    from jobseal_worker import celery_app
+    from jobseal_worker import service
     from jobseal_worker.options import WorkerOptions
 
-    options = WorkerOptions("generation", concurrency, _split(queues), drain_timeout)
-    raise typer.Exit(celery_app.run(_start("poller", app, log_level), options))
+    loaded = _load("poller", app, log_level, log_format)
+    options = WorkerOptions("generation", concurrency, _split(queues), _drain(loaded, drain_timeout))
+    raise typer.Exit(service.run(loaded, options, _await_redis(loaded, probe_host, probe_port)))
 
 
-def scheduler(app: AppName = None, log_level: LogLevel = Level.info) -> None:
-    """Release due jobs, take over from dead workers, and remove old records."""
+def scheduler(
+    probe_port: ProbePort = None,
+    probe_host: ProbeHost = LOOPBACK,
+    app: AppName = None,
+    log_level: LogLevel = Level.info,
+    log_format: LogFormat = Format.text,
+) -> None:
+    """Release due jobs, take over from dead workers, tick schedules, send webhooks and remove old records."""
     from jobseal_scheduler import service
 
-    service.run(_start("scheduler", app, log_level)._deployment)
+    loaded = _load("scheduler", app, log_level, log_format)
+    service.run(loaded._deployment, _await_redis(loaded, probe_host, probe_port))
 
 
 def flower(
-    context: typer.Context, port: Annotated[int, typer.Option(envvar="FLOWER_PORT")] = 5555, app: AppName = None
+    context: typer.Context,
+    port: Annotated[int, typer.Option(envvar="FLOWER_PORT")] = 5555,
+    app: AppName = None,
+    log_level: LogLevel = Level.info,
+    log_format: LogFormat = Format.text,
 ) -> None:
-    """Serve Flower, which shows the workers. It also takes Flower's own options and FLOWER_* variables."""
-    from jobseal_worker import dashboard
+    """Serve Flower, with jobs as its tasks. It also takes Flower's own options and FLOWER_* variables."""
+    from jobseal_worker.dashboard import service
 
-    dashboard.run(_start("flower", app, Level.info), [f"--port={port}", *context.args])
+    loaded = _load("flower", app, log_level, log_format)
+    _reach_redis(loaded, wait=False)
+    service.run(loaded, [f"--port={port}", *context.args])
 
 
 def _split(queues: list[str] | None) -> tuple[str, ...]:
     return tuple(name.strip() for listed in queues or () for name in listed.split(",") if name.strip())
 
 
-def _start(service: str, app: str | None, level: Level, *, wait_for_redis: bool = True) -> App:
-    """Load the app, and refuse at once what would only fail later."""
+def _drain(app: App, given: float | None) -> float:
+    return app._deployment.settings.drain_timeout if given is None else given
+
+
+def _load(service: str, app: str | None, level: Level, format: Format) -> App:
     from jobseal import logs
+    from jobseal.telemetry import tracing
     from jobseal_cli import loading
 
-    logs.configure(service, level.value)
+    logs.configure(service, level.value, as_json=format is Format.json)
     loaded = loading.load(app)
-    deployment = loaded._deployment
-    if deployment.settings.archive:
-        _ = deployment.shelf
-    if service != "flower":
-        deployment.check_holds()
-        _ = deployment.sealer, deployment.settings.artifacts and deployment.shelf
-        for error in deployment.catalog.load_errors():
-            log.warning("Failed to load %s: %s", error.tool or error.source, error.cause)
-    complained = False
-    while True:
+    if service != "flower":  # which needs neither the secret nor the store
+        loaded._deployment.check()
+        tracing.export_if_asked(service)
+    return loaded
+
+
+def _await_redis(app: App, host: str, port: int | None) -> Vitals:
+    """The probes answer meanwhile: alive, and not ready."""
+    from jobseal.telemetry.probes import Vitals
+
+    vitals = Vitals()
+    if port:
+        vitals.serve(host, port)
+    _reach_redis(app, wait=True)
+    return vitals
+
+
+def _reach_redis(app: App, *, wait: bool) -> Server | None:
+    """A Redis that is unsuitable is refused at once."""
+    for tries in itertools.count():
         try:
-            server = deployment.ledger.inspect()
+            server = app._deployment.ledger.inspect()
             server.check()
         except JobsealError as error:
             if error.code != "redis_unavailable":
                 raise
-            if not complained:
+            if not tries:
                 log.warning("%s Waiting for it.", error.message)
-            if not wait_for_redis:
-                return loaded
-            complained = True
+            if not wait:
+                break
             time.sleep(0.1)
         else:
-            if service == "api" and (window := server.loss_window(strict=deployment.ledger.strict)):
-                log.warning("A crash of Redis can lose %s. `jobseal doctor` says more.", window)
-            return loaded
+            return server
+    return None

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from jobseal.errors import JobsealError
 from jobseal.jobs.backend import Action
+from jobseal.telemetry import tracing
 
 T = TypeVar("T")
 
@@ -59,6 +60,8 @@ class Http:
         once: bool = False,
     ) -> Action[T]:
         """`waits` is how long the API may hold the answer. `once` is for what cannot be sent twice."""
+        if traceparent := tracing.current():
+            headers = (headers or {}) | {"traceparent": traceparent}
         options: dict[str, Any] = {
             "params": {name: value for name, value in (query or {}).items() if value is not None},
             "headers": (headers or {}) | ({"Content-Type": "application/json"} if body is not None else {}),

@@ -14,6 +14,7 @@ from jobseal.ledger import jobs, journal
 from jobseal.ledger.refusals import accepted
 from jobseal.ledger.scripts import Flow, call, durable_call
 from jobseal.snapshots.order import Order, sealed_text
+from jobseal.telemetry import tracing
 from jobseal.webhooks import signing
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ def sealed(deployment: Deployment, order: Order) -> str:
     settings = deployment.settings
     if settings.hold and not order.dry_run and {"*", order.tool, order.alias}.intersection(settings.hold):
         order.hold = 1
+    # A batch's rows go under the caller's span, if there is one, without a span each.
+    is_row = order.batch and not order.retry_of
+    order.trace = tracing.current() if is_row else tracing.submitted(order.name, order.id, order.tenant)
     fields = vars(order)
     record = {
         n: value for n, value in fields.items() if value is not None and value != "" and n not in _NOT_IN_THE_RECORD

@@ -144,6 +144,8 @@ class JobInfo(BaseModel):
     dry_run: bool = False
     priority: int = 0
     attempt: int = 0
+    worker: str | None = Field(default=None, description="The worker or poller that has it, or last had it.")
+    trace_id: str | None = Field(default=None, description="Of its OpenTelemetry trace.")
     progress: Progress | None = None
     result: Any = None
     result_artifact: str | None = Field(default=None, description="The artifact that holds a large result.")

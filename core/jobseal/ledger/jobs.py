@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,6 +81,36 @@ def page(
     return found, str(before) if before else None
 
 
+def glance(ids: Sequence[str]) -> Flow[dict[str, Stored | None]]:
+    """None stands for a job that is gone."""
+    found: dict[str, Stored | None] = {}
+    while rest := ids[len(found) : len(found) + 50]:
+        rows = yield call("glance", ids=",".join(rest))
+        found |= {id: Stored.parse(row) if row else None for id, row in zip(rest, rows, strict=False)}
+    return found
+
+
+def held_by(worker: str) -> Flow[list[Stored]]:
+    return [Stored.parse(row) for row in (yield call("glance", worker=worker)) if row]
+
+
+def newest(state: State, most: int) -> Flow[dict[str, int]]:
+    """Ids, each with its number in the order of admission."""
+    found: dict[str, int] = {}
+    before = None
+    while len(found) < most:
+        flat = yield call("newest", state=state, before=before, limit=min(1000, most - len(found)))
+        if not flat:
+            break
+        found |= {id: int(number) for id, number in views.pairs(flat).items()}
+        before = flat[-1]
+    return found
+
+
+def is_id(text: object) -> bool:
+    return isinstance(text, str) and bool(re.fullmatch(r"[0-9a-f]{32}", text))
+
+
 def position(cursor: str | None) -> int | None:
     if cursor and not re.fullmatch(r"[0-9]{1,14}", cursor):
         raise JobsealError("invalid_request", "The `cursor` is not one that this API gave out.")
@@ -87,6 +118,6 @@ def position(cursor: str | None) -> int | None:
 
 
 def _plausible(id: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{32}", id):
+    if not is_id(id):
         raise JobsealError("job_not_found", f"There is no job `{id[:100]}`.", "Give the whole id: 32 hex digits.")
     return id

@@ -82,6 +82,9 @@ TEMPLATES = {
     "refusals": "refusals",  # hash: actor -> how many were journalled this minute; expires
     "archive": "archive",  # BLOCK:SEGMENT by block: where the archive has the jobs with those numbers
     "archived": "archived",  # job ids that are in the archive, and can be removed
+    # Telemetry
+    "totals": "totals",  # hash: counts and sums by tool, since the ledger began
+    "samples": "samples",  # the fleet's figures every few seconds, by time
     # The rest
     "meta": "meta",  # hash: format, counters, the reaper's pulse, the archive's head
     "api_keys": "api-keys",  # hash: key id -> sealed record

@@ -24,7 +24,11 @@ FORMAT = 1
 
 T = TypeVar("T")
 
-_CONSTANTS = {"FORMAT": FORMAT} | {name: value for name, value in vars(limits).items() if type(value) is int}
+_CONSTANTS = {
+    "FORMAT": FORMAT,
+    "LATENCY_BUCKETS": f"{{{', '.join(map(str, limits.LATENCY_BUCKETS))}}}",
+    **{name: value for name, value in vars(limits).items() if type(value) is int},
+}
 
 
 @dataclass(frozen=True, slots=True)

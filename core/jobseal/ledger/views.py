@@ -94,6 +94,8 @@ class Stored:
             scheduled_for=moment(record["tick"]) if "tick" in record else None,
             priority=integer(record.get("priority")),
             attempt=integer(record.get("attempt")),
+            worker=record["worker"].rpartition("~")[0] if "worker" in record else None,
+            trace_id=record["trace"][3:35] if "trace" in record else None,
             progress=Progress(**progress) if progress else None,
             result=self._json("result"),
             error=self._error(),

@@ -158,6 +158,7 @@ class Order:
     row: int | None = None
     schedule: str | None = None
     tick: int | None = None
+    trace: str | None = None  # a W3C `traceparent`
     dry_run: bool = False
     void: bool = False  # a dry run with no stand-in: there is only the decision to show
     key: str | None = None  # digest of the idempotency key

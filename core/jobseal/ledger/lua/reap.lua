@@ -16,7 +16,7 @@ for _, worker in ipairs(expired) do
     local taken = 0
     for _, id in ipairs(redis.call('HRANDFIELD', K.leases(worker), A.limit)) do
       local job = load(id)
-      if job and job.worker == worker then
+      if job and job.token and job.worker == worker then
         settle(job, {kind = 'lost', code = 'crashed', cause = 'worker_lost'})
         taken = taken + 1
       end

@@ -18,7 +18,7 @@ local function cancel(job, by)
   elseif IN_FLIGHT[job.state] and not job.cancel then
     put(job, {cancel = '1'})
     emit(job, 'cancel_requested', {by = by})
-    if job.worker then redis.call('PUBLISH', K.worker_channel(job.worker), job.id) else step_after(job, 0) end
+    if job.token then redis.call('PUBLISH', K.worker_channel(job.worker or ''), job.id) else step_after(job, 0) end
   else
     return reaching
   end

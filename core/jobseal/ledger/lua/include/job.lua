@@ -30,6 +30,7 @@ end
 -- The only place where a state changes.
 local function move(job, state, fields, data)
   local before = job.state
+  tally_move(job, state)
   if before then redis.call('ZREM', K.by_state(before), job.id) end
   redis.call('ZADD', K.by_state(state), number(job.seq), job.id)
   if IN_FLIGHT[state] then

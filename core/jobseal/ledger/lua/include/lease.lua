@@ -7,10 +7,10 @@ local function grant(job, worker, token, fields)
   return fields
 end
 
--- The fields that end a job's lease.
+-- The fields that end a job's lease. `worker` stays, to say where it last ran.
 local function release(job)
-  if job.worker then redis.call('HDEL', K.leases(job.worker), job.id) end
-  return {worker = false, token = false}
+  if job.token and job.worker then redis.call('HDEL', K.leases(job.worker), job.id) end
+  return {token = false}
 end
 
 local function as_claim(job)

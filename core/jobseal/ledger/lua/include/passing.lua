@@ -1,5 +1,5 @@
 -- Taking a place at each gate when an attempt starts, and giving it back. Money is in millionths.
---- use: batch gates lines wake
+--- use: batch gates lines tally wake
 
 local function enter(gate, job)
   redis.call('SADD', K.running(gate), job.id)
@@ -40,6 +40,7 @@ end
 local function add_cost(job, amount)
   put(job, {cost = number(job.cost) + amount})
   book(job, 'spent', amount)
+  tally('cost', job, 'sum', amount)
 end
 
 local function unreserve(job, amount)

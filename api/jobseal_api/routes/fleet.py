@@ -1,0 +1,66 @@
+"""The fleet as a whole, and the caller's own key."""
+
+import asyncio
+from typing import Annotated
+
+import prometheus_client
+from fastapi import Query, Response
+from fastapi.responses import PlainTextResponse
+from pydantic import AwareDatetime, BaseModel
+
+from jobseal.access import Role
+from jobseal.jobs.records import Mode, Page
+from jobseal.ledger import fleet
+from jobseal.telemetry import figures
+from jobseal.telemetry.records import Summary, WorkerInfo
+from jobseal_api import gate
+from jobseal_api.gate import Authenticated
+from jobseal_api.metrics import Metrics
+
+router = gate.router("Fleet", prefix="")
+
+
+class Me(BaseModel):
+    app: str
+    name: str
+    principal: str
+    role: Role
+    tenant: str
+    mode: Mode
+    tools: list[str] | None
+    expires_at: AwareDatetime | None
+
+
+@router.get("/v1/me")
+async def get_me(caller: Authenticated) -> Me:
+    """The key that asks."""
+    return Me(app=caller.deployment.name, principal=caller.key.principal, **caller.key.model_dump())
+
+
+@router.get("/v1/overview")
+async def get_overview(
+    caller: Authenticated, span: Annotated[float, Query(ge=60, le=figures.SPAN_SECONDS, description="Seconds.")] = 3600
+) -> Summary:
+    """How many jobs are in each state, and how the last `span` went."""
+    caller.must_be("admin", "see the whole fleet")
+    overview, server = await caller.run(fleet.overview()), await caller.deployment.ledger.ainspect()
+    step, points = await caller.run(figures.points(span))
+    return Summary.model_validate(
+        {"counts": overview.counts, "scheduler_silence": overview.scheduler_silence, "step": step, "points": points}
+        | {"redis_memory": server.used_memory, "redis_max_memory": server.max_memory or None}
+    )
+
+
+@router.get("/v1/workers")
+async def list_workers(caller: Authenticated) -> Page[WorkerInfo]:
+    """The live workers and pollers, with the versions of their tools."""
+    caller.must_be("admin", "see the whole fleet")
+    return Page[WorkerInfo](items=await caller.run(figures.workers()), next_cursor=None)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(caller: Authenticated) -> Response:
+    """For Prometheus. `jobseal api --metrics-port` serves the same without a key."""
+    caller.must_be("admin", "see the whole fleet")
+    text = await asyncio.to_thread(prometheus_client.generate_latest, Metrics(caller.deployment))
+    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")

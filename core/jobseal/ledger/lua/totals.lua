@@ -1,0 +1,5 @@
+-- Out: {now, the running totals}.
+--- use: base
+--- flags: no-writes
+
+return {now, redis.call('HGETALL', K.totals)}

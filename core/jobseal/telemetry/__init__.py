@@ -1,0 +1,1 @@
+"""How the fleet is doing: figures for charts and metrics, traces, and probes."""

@@ -1,0 +1,86 @@
+"""Flower's application, with the ledger behind its tasks, its buttons and its list of queues."""
+
+import asyncio
+from base64 import b64decode
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from flower import command
+from flower.api.control import TaskRevoke
+from flower.app import Flower, rewrite_handler
+from flower.views.broker import BrokerView
+from tornado import web
+
+from jobseal.app import App
+from jobseal.errors import JobsealError
+from jobseal.flow import controls
+from jobseal.jobs.records import JobInfo
+from jobseal_worker import control, site
+from jobseal_worker.dashboard import tasks
+from jobseal_worker.dashboard.following import Follower
+
+
+def install() -> None:
+    """Flower has no hook for this. For a Celery app that has no jobseal app, it stays as it is."""
+    command.Flower = _Flower
+
+
+class _Flower(Flower):  # type: ignore[misc]
+    def __init__(self, capp: Any, **options: Any) -> None:
+        super().__init__(capp=capp.celery if isinstance(capp, App) else capp, **options)
+        self.site = site.of(self.capp)
+        if self.site:
+            self.capp.set_default()  # Flower's threads look results up in the default app
+            own, prefix = [(r"/api/task/revoke/(.+)", _Revoke), (r"/broker", _Queues)], self.options.url_prefix
+            self.add_handlers(".*", [rewrite_handler(each, prefix) if prefix else each for each in own])
+
+    def start(self) -> None:
+        if self.site:
+            Follower(self.site.app._deployment.ledger, self._show, self.options.max_tasks).start()
+        super().start()
+
+    def _show(self, found: dict[str, JobInfo | None]) -> None:
+        async def show() -> None:
+            tasks.show(self.events.state, found)
+
+        asyncio.run_coroutine_threadsafe(show(), self.io_loop.asyncio_loop).result()
+
+
+class _Revoke(TaskRevoke):  # type: ignore[misc]
+    @web.authenticated
+    async def post(self, taskid: str) -> None:
+        """Straight to the ledger, so that it works with no worker alive and the record names who did it."""
+        try:
+            cancel = partial(control.cancel, self.application.site, taskid, f"flower:{self._user()}")
+            cancelled = not self.application.options.read_only and await asyncio.to_thread(cancel)
+        except JobsealError as error:
+            self.set_status(error.status)
+            self.set_header("Content-Type", "text/plain; charset=utf-8")
+            self.write(str(error))
+        else:
+            if cancelled:
+                self.write({"message": f"Cancelling job {taskid}"})
+            else:
+                await super().post(taskid)
+
+    def _user(self) -> str:
+        if self.application.options.basic_auth:
+            return b64decode(self.request.headers["Authorization"].split()[1]).decode().partition(":")[0]
+        return self.current_user if isinstance(self.current_user, str) else "anonymous"
+
+
+class _Queues(BrokerView):  # type: ignore[misc]
+    @web.authenticated
+    async def get(self) -> None:
+        here = self.application.site
+        depths: dict[str, int] = {}
+        if here.shared:
+            with suppress(Exception):  # as Flower's own page does
+                found = await self.get_broker().queues(self.get_active_queue_names())
+                depths = {queue["name"]: queue.get("messages") or 0 for queue in found}
+        deployment = here.app._deployment
+        own = await deployment.ledger.arun(controls.queues(deployment))
+        depths |= {name: depths.get(name, 0) + (queue.depth or 0) for name, queue in own.items()}
+        queues = [{"name": name, "messages": depth, "messages_ready": depth} for name, depth in sorted(depths.items())]
+        self.render("broker.html", broker_url=self.application.broker_uri, queues=queues)

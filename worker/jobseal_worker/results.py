@@ -1,0 +1,82 @@
+"""`AsyncResult(job_id)`: a layer over Celery's result backend that answers for jobs from the ledger."""
+
+from functools import cache
+from typing import Any
+
+from celery import exceptions
+
+from jobseal.errors import WITHOUT_RESULT, JobOutcome, JobsealError, NeedsReview
+from jobseal.jobs.records import JobInfo
+from jobseal.ledger import jobs
+from jobseal.running import results
+from jobseal_worker import states
+from jobseal_worker.site import Site
+
+
+def install(celery: Any, here: Site) -> None:
+    make = celery._get_backend
+
+    def layered(backend: Any) -> Any:
+        kind: type = type(backend)
+        backend.__class__ = _with_jobs(kind)
+        return backend
+
+    celery._get_backend = lambda: layered(make())
+    if celery._backend is not None:
+        layered(celery._backend)
+
+
+@cache
+def _with_jobs(backend: type) -> type:
+    class WithJobs(backend):  # type: ignore[misc]
+        def get_task_meta(self, task_id: str, *args: Any, **kwargs: Any) -> Any:
+            job = _job(self.app.jobseal, task_id)
+            return _meta(self.app.jobseal, job) if job else super().get_task_meta(task_id, *args, **kwargs)
+
+        def wait_for_pending(self, result: Any, timeout: float | None = None, *args: Any, **kwargs: Any) -> Any:
+            if not _job(self.app.jobseal, result.id):
+                return super().wait_for_pending(result, timeout, *args, **kwargs)
+            try:
+                self.app.jobseal.app.job(result.id).result(timeout)
+            except TimeoutError as late:
+                raise exceptions.TimeoutError(str(late)) from None
+            except JobOutcome as outcome:
+                if kwargs.get("propagate", True) and isinstance(outcome, NeedsReview):
+                    raise
+            meta = result._maybe_set_cache(self.get_task_meta(result.id))
+            if meta["status"] == "NEEDS_REVIEW":
+                return meta["result"]
+            return result.maybe_throw(propagate=kwargs.get("propagate", True), callback=kwargs.get("callback"))
+
+    WithJobs.__name__ = backend.__name__
+    return WithJobs
+
+
+def _job(here: Site, id: str) -> JobInfo | None:
+    """Celery's own ids have dashes, so they cost no look at the ledger."""
+    try:
+        return here.app.job(id).info() if jobs.is_id(id) else None
+    except JobsealError as error:
+        if error.code != "job_not_found":
+            raise
+        return None
+
+
+def _meta(here: Site, job: JobInfo) -> dict[str, Any]:
+    result: Any = job.progress and job.progress.model_dump()
+    if job.state == "succeeded":
+        result = results.load(here.app._deployment, job)
+    elif job.state in WITHOUT_RESULT:
+        result = WITHOUT_RESULT[job.state](job)
+    return {
+        "task_id": job.id,
+        "name": job.tool,
+        "status": states.of(job, "PENDING"),
+        "result": result,
+        "traceback": job.error and job.error.traceback,
+        "date_done": job.finished_at,
+        "worker": job.worker,
+        "queue": job.queue,
+        "retries": max(0, job.attempt - 1),
+        "children": [],
+    }

@@ -1,0 +1,37 @@
+"""`jobseal worker` and `jobseal poller`."""
+
+import os
+import socket
+import warnings
+from typing import Any
+
+from celery import signals
+from celery.exceptions import SecurityWarning
+
+from jobseal.app import App
+from jobseal.telemetry.probes import Vitals
+from jobseal_worker.options import WorkerOptions
+
+
+def run(app: App, options: WorkerOptions, vitals: Vitals) -> int:
+    """Until it is told to stop. Returns its exit status."""
+    celery: Any = app.celery
+    celery.jobseal.options, celery.jobseal.vitals = options, vitals
+    celery.set_current()
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps the logging that is set up already
+    warnings.filterwarnings("ignore", category=SecurityWarning)  # it advises a --uid that only `celery` has
+    ordinary = celery.jobseal.shared and options.kind == "tool"
+    queues = [celery.conf.task_default_queue if name == "default" else name for name in options.queues]
+    controller = celery.Worker(
+        hostname=f"{options.service}-{os.getpid()}@{socket.gethostname()}",
+        pool_cls="prefork",
+        concurrency=options.processes,
+        autoscale=options.autoscale,
+        queues=queues if ordinary else None,
+        without_mingle=not ordinary,  # which tells it of revoked tasks
+        without_gossip=not ordinary,
+        redirect_stdouts=False,
+        quiet=True,
+    )
+    controller.start()
+    return int(controller.exitcode or 0)
