@@ -81,3 +81,17 @@ def test_a_tenants_budget_holds_only_its_jobs_that_cost(pipeline, key):
         assert (jobs[2].info().waiting, http.get(f"/v1/tenants/{key}").json()["spent"]) == ("budget", 0.2)
         http.post(f"/v1/tenants/{key}", json={"reset_spent": True})
     assert reaches(jobs[2], "succeeded").cost == 0.1
+
+
+def test_a_raised_rate_reaches_the_keys_that_the_old_one_holds(pipeline, key):
+    polite = pipeline.tools.polite.options(tenant=key)
+    with pipeline.http() as http:
+        try:
+            http.post("/v1/limits/each-host", json={"rate": "1/h"}).raise_for_status()
+            polite.submit(host=key).result(30)
+            second = polite.submit(host=key)
+            assert second.info().waiting == "rate_limit"
+            http.post("/v1/limits/each-host", json={"rate": "100/s"})
+            assert second.result(10) == "ok"
+        finally:
+            http.post("/v1/limits/each-host", json={})

@@ -33,6 +33,12 @@ local function gates_of(job)
   return gates
 end
 
+-- When the even spread next allows a start. What an earlier, slower rate left behind counts only as far as this one would.
+local function paced_until(gate, limit)
+  local last = number(redis.call('LINDEX', K.starts(gate), 0))
+  return math.min(number(redis.call('GET', K.paced(gate))), last + BURST + limit.period / limit.count)
+end
+
 -- Nil if a job with that estimate may pass. Otherwise why not, and until when if that is known.
 local function closed(gate, estimate)
   local account = account_of(gate)
@@ -49,7 +55,7 @@ local function closed(gate, estimate)
   if number(limit.count) > 0 then
     -- Starts are spread evenly. That alone would let one too many into a window, so the last few are remembered too.
     local oldest = tonumber(redis.call('LINDEX', K.starts(gate), limit.count - 1))
-    local time = math.max(number(redis.call('GET', K.paced(gate))) - BURST, oldest and oldest + limit.period or 0)
+    local time = math.max(paced_until(gate, limit) - BURST, oldest and oldest + limit.period or 0)
     if time > now then return 'rate_limit', math.ceil(time) end
   end
 end

@@ -5,7 +5,7 @@ local function enter(gate, job)
   redis.call('SADD', K.running(gate), job.id)
   local limit = limit_of(gate)
   if number(limit.count) == 0 then return end
-  local paced = math.max(number(redis.call('GET', K.paced(gate))), now) + limit.period / limit.count
+  local paced = math.max(paced_until(gate, limit), now) + limit.period / limit.count
   redis.call('SET', K.paced(gate), paced, 'PXAT', math.ceil(paced))
   redis.call('LPUSH', K.starts(gate), now)
   redis.call('LTRIM', K.starts(gate), 0, limit.count - 1)
