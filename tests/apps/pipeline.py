@@ -69,6 +69,17 @@ def parent(ctx: Context, acts: list[str], crash: bool = False) -> list[str]:
     return [child.info().state for child in children]
 
 
+@app.tool(effect="read", limit="each-host", cost=lambda amount: amount)
+def visit(host: str, amount: float) -> None: ...
+
+
+@app.tool(effect="read")
+def tour(ctx: Context, stops: int) -> None:
+    for _ in range(stops):
+        ctx.child(visit).submit(ctx.tenant, 1)
+    ctx.wait()
+
+
 @app.tool(effect="read")
 def nest(ctx: Context, depth: int) -> int:
     return depth and 1 + ctx.child(nest).submit(depth - 1).result()

@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from jobseal import JobsealError
-from tests.harness.waiting import until
+from tests.harness.waiting import reaches, until
 
 
 def read_csv(path, delimiter=","):
@@ -120,4 +120,31 @@ def test_a_batch_that_needs_approval_runs_nothing_until_it_has_it(pipeline, key)
     batch = pipeline.tools.price.options(tenant=key, mode="ask").map([{"code": "a"}, {"code": "b"}], name="asked")
     assert batch.info().counts == {"awaiting_approval": 2}
     assert pipeline.as_user("approver", key)("approve", "all", "--batch", "asked", "-y").returncode == 0
+    assert batch.join(30).state == "succeeded"
+
+
+def test_a_batch_says_when_its_budget_holds_its_rows_children(pipeline, key):
+    batch = pipeline.tools.tour.options(tenant=key).map([{"stops": 3}], name="family", budget=2)
+    info = batch.join(10)
+    assert (info.waiting, info.cost, info.counts) == ("budget", 2, {"blocked": 1})
+    batch.set_budget(10)
+    assert (batch.join(30).state, batch.info().cost) == ("succeeded", 3)
+
+
+def test_a_batch_says_when_its_tenants_budget_holds_rows_that_have_a_limit_too(pipeline, key):
+    with pipeline.http() as http:
+        http.post(f"/v1/tenants/{key}", json={"budget": 1})
+        batch = pipeline.tools.visit.options(tenant=key).map([{"host": key, "amount": 1}] * 3, name="keyed")
+        assert (batch.join(10).waiting, batch.info().cost) == ("budget", 1)
+        http.post(f"/v1/tenants/{key}", json={"budget": None})
+    assert batch.join(30).state == "succeeded"
+
+
+def test_a_batch_has_not_settled_while_another_job_has_reserved_its_tenants_budget(pipeline, key):
+    with pipeline.http() as http:
+        http.post(f"/v1/tenants/{key}", json={"budget": 1})
+    reaches(pipeline.tools.metered.options(tenant=key).submit(0.25), "running")
+    batch = pipeline.tools.price.options(tenant=key).map([{"code": "a"}], name="patient")
+    assert not batch.info(wait=0.5).settled
+    pipeline.effects.open(key)
     assert batch.join(30).state == "succeeded"

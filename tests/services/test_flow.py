@@ -95,3 +95,18 @@ def test_a_raised_rate_reaches_the_keys_that_the_old_one_holds(pipeline, key):
             assert second.result(10) == "ok"
         finally:
             http.post("/v1/limits/each-host", json={})
+
+
+def test_a_job_that_does_not_fit_a_budget_holds_only_those_in_line_behind_it(pipeline, key):
+    visit, parked = pipeline.tools.visit.options(tenant=key), pipeline.ledger.keys("parked", f"$t:{key}")
+    with pipeline.http() as http:
+        http.post(f"/v1/tenants/{key}", json={"budget": 0})
+        dear, behind = visit.submit(f"a{key}", 10), visit.submit(f"a{key}", 1)
+        apart = visit.options(priority=-1).submit(f"b{key}", 1)
+        until(lambda: pipeline.redis.client.zcard(parked) == 2)
+        http.post(f"/v1/tenants/{key}", json={"budget": 5})
+        apart.result(10)
+        visit.options(priority=1).submit(f"a{key}", 1).result(10)
+        until(lambda: [job.info().waiting for job in (dear, behind)] == ["budget"] * 2)
+        dear.cancel()
+        behind.result(10)

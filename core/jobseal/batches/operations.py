@@ -86,7 +86,6 @@ def open_(deployment: Deployment, spec: Spec, terms: Terms, content: Content, op
         "named": spec.name,
         "tool": runs.name,
         "contract": runs.contract_if(approval=rules.verdict(rule) == "approval_needed"),
-        "estimated": 1 if runs.declared.cost is not None else None,
         "total": content.total,
         "digest": content.digest,
         "source": content.source and content.source.model_dump_json(),

@@ -81,7 +81,7 @@ class BatchInfo(BaseModel):
     @property
     def settled(self) -> bool:
         """It has ended, or nothing more happens until someone reviews a row or raises a budget."""
-        busy = self.counts.get("running") or self.counts.get("generating") or self.state == "loading"
+        busy = self.counts.get("running") or self.counts.get("generating") or self.reserved or self.state == "loading"
         return self.state not in ("loading", "running") or (self.waiting == "budget" and not busy)
 
 

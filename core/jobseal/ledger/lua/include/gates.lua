@@ -60,6 +60,12 @@ local function closed(gate, estimate)
   end
 end
 
+-- As `closed`, for the first job of a line.
+local function closed_to(line, gate)
+  local head = redis.call('ZRANGE', K.line(line), 0, 0)[1]
+  return closed(gate, head and redis.call('HGET', K.job(head), 'estimate'))
+end
+
 local function terms_of(lane)
   local queue, tool = string.match(lane, '^([^/]*)/([^/]*)')
   local own, limits, paused = unpack(redis.call('HMGET', K.terms, 'lane:' .. lane, 'tool:' .. tool, 'paused:' .. queue))

@@ -82,7 +82,8 @@ local function join(job)
     return reflow(at)
   end
   redis.call('ZADD', K.line(at.line), place, job.id)
-  if redis.call('HEXISTS', K.parking, at.line) == 0 then show_line(at) end
+  -- A new first job may fit a budget that the old one did not.
+  if redis.call('ZRANK', K.line(at.line), job.id) == 0 then unpark(at.line) end
 end
 
 local function step_out(at, id)

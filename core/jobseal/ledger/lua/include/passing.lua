@@ -12,22 +12,34 @@ local function enter(gate, job)
   redis.call('PEXPIRE', K.starts(gate), limit.period)
 end
 
--- Put up to `most` of a gate's parked lines back, if the first of them could pass.
+local SHORT_LINES = 100  -- how far down a budget's parked lines one that fits is looked for
+
+-- A budget has no room for a line. Its batch, if it has one, notes that as `short`.
+local function fall_short(line, gate)
+  local batch = string.match(line, '^[^|]*|[^|]*|([^|]*)')
+  if redis.call('EXISTS', K.batch(batch)) == 0 then return end
+  redis.call('HSET', K.batch(batch), 'short', line)
+  -- While others still run, what they reserved may yet come free.
+  if number(redis.call('HGET', account_of(gate), 'reserved')) == 0 then alert(batch, 'out_of_budget') end
+end
+
+-- Put up to `most` of a gate's parked lines back, if they could pass. A limit is closed to all or to none, but a
+-- budget that has no room for one line may have it for a cheaper one.
 local function reopen(gate, most)
-  local lines = redis.call('ZRANGE', K.parked(gate), 0, most)
-  if not lines[1] then return end
-  local head = redis.call('ZRANGE', K.line(lines[1]), 0, 0)[1]
-  local why, time = closed(gate, head and redis.call('HGET', K.job(head), 'estimate'))
-  if why == 'budget' and number(redis.call('HGET', account_of(gate), 'reserved')) == 0 then
-    alert(string.match(lines[1], '^[^|]*|[^|]*|([^|]*)'), 'out_of_budget')
+  for _, line in ipairs(redis.call('ZRANGE', K.parked(gate), 0, account_of(gate) and SHORT_LINES or most)) do
+    -- Those put back may have no worker, or be held by another gate, and then the rest must not wait for them.
+    if most == 0 then return revisit(gate, now + 50) end
+    local why, time = closed_to(line, gate)
+    if why == 'budget' then
+      fall_short(line, gate)
+    elseif why then
+      return time and revisit(gate, time)
+    else
+      local lane = unpark(line)
+      wake(lane, terms_of(lane).kind, 1)
+      most = most - 1
+    end
   end
-  if why then return time and revisit(gate, time) end
-  for i = 1, math.min(most, #lines) do
-    local lane = unpark(lines[i])
-    wake(lane, terms_of(lane).kind, 1)
-  end
-  -- Those may have no worker, or be held by another gate, and then the rest must not wait for them.
-  if #lines > most then revisit(gate, now + 50) end
 end
 
 local function book(job, field, amount)

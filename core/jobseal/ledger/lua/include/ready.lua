@@ -54,15 +54,10 @@ local function wake_lanes(open, count)
   for lane, terms in pairs(open) do wake(lane, terms.kind, math.min(count, redis.call('ZCARD', K.waiting(lane)))) end
 end
 
-local function hold_line(at, gate, time)
+local function hold_line(at, gate, why, time)
   park(at, gate)
   if time then revisit(gate, time) end
-  -- While others still run, what they reserved may yet come free.
-  local account = account_of(gate)
-  if account and at.share ~= '-' then
-    local reserved, cancelling = unpack(redis.call('HMGET', account, 'reserved', 'cancelling'))
-    if number(reserved) == 0 and not cancelling then alert(at.share, 'out_of_budget') end
-  end
+  if why == 'budget' then fall_short(at.line, gate) end
 end
 
 local function take_ready(worker)
@@ -79,7 +74,7 @@ local function take_ready(worker)
     local why, time, gate
     if queued and best.line then why, time, gate = own_gate_closed(job) end
     if why then
-      hold_line(best, gate, time)
+      hold_line(best, gate, why, time)
     else
       step_out(best, best.id)
       if queued and not fail_if_late(job) then

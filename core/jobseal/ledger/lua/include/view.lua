@@ -16,11 +16,18 @@ local function position(job)
   return math.min(redis.call('ZCARD', K.waiting(at.lane)), (ahead + 1) * takers)
 end
 
+-- Why a line is parked, and at which gate. Nil if it is not, or is about to be put back.
+local function line_closed(line)
+  local gate = line and redis.call('HGET', K.parking, line)
+  if gate then return (closed_to(line, gate)), gate end
+end
+
 local function why_waiting(job)
   if WAITING[job.state] and on_hold(job) then return 'held' end
   if job.state == 'queued' then
     job.position = position(job)
-    return stranded(job) or lane_closed(terms_of(lane_of(job))) or own_gate_closed(job) or 'slots_busy'
+    return stranded(job) or lane_closed(terms_of(lane_of(job))) or own_gate_closed(job)
+      or line_closed(spot_of(job).line) or 'slots_busy'
   end
   if job.state == 'blocked' then return job.started and 'children' or 'upstream' end
   if job.state == 'generating' and not job.token then return stranded(job) or held(load_provider(job.provider), false) end
@@ -47,15 +54,19 @@ local function weight(shown)
   return bytes
 end
 
+-- Whether its own budget or its tenant's holds rows or their children, and no other jobs' ending could change that.
+local function out_of_budget(batch)
+  local why, gate = line_closed(redis.call('ZRANGE', K.parked('$b:' .. batch.id), 0, 0)[1] or batch.short)
+  return why == 'budget' and number(redis.call('HGET', account_of(gate), 'reserved')) <= number(batch.reserved)
+end
+
 local function batch_view(batch)
   if number(batch.held) > 0 then
     batch.waiting = 'held'
   elseif number(batch['n:queued']) > 0 then
-    local at = spot_of({batch = batch.id, estimate = batch.estimated, queue = batch.queue, tool = batch.tool,
-      contract = batch.contract, tenant = batch.tenant})
-    local spent = redis.call('EXISTS', K.parked('$b:' .. batch.id)) == 1
-      or redis.call('HGET', K.parking, at.line) == '$t:' .. batch.tenant
-    batch.waiting = stranded(batch) or (spent and not batch.cancelling and 'budget') or lane_closed(terms_of(at.lane))
+    batch.waiting = stranded(batch) or (out_of_budget(batch) and 'budget') or lane_closed(terms_of(lane_of(batch)))
+  elseif number(batch['n:blocked']) > 0 and out_of_budget(batch) then
+    batch.waiting = 'budget'
   end
   batch.outcome, batch.skipped = batch_outcome(batch), redis.call('HLEN', K.skipped(batch.id))
   return cjson.encode(batch)
