@@ -86,6 +86,12 @@ def nest(ctx: Context, depth: int) -> int:
 
 
 @app.tool(effect="read")
+def hand_on(ctx: Context, depth: int) -> None:
+    """Each ends without waiting for its child, and the last child waits."""
+    ctx.child(hand_on).submit(depth - 1) if depth else ctx.child(plain).submit("wait")
+
+
+@app.tool(effect="read")
 def overreach(ctx: Context) -> None:
     ctx.child(risky).submit()
 

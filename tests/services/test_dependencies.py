@@ -90,3 +90,11 @@ def test_a_child_that_differs_between_attempts_is_refused(tool):
 
 def test_children_run_in_a_unit_test(pipeline):
     assert testing.run(pipeline.tools.nest, depth=3) == 3
+
+
+def test_a_cancel_reaches_past_children_that_have_ended(pipeline, key, tool):
+    job = tool("hand_on").submit(1)
+    with pipeline.client("viewer", key) as client:
+        until(lambda: [info.state for info in client.jobs()] == ["running", "succeeded", "succeeded"])
+        job.cancel()
+        until(lambda: [info.state for info in client.jobs()] == ["cancelled", "succeeded", "succeeded"], timeout=10)

@@ -3,7 +3,8 @@
 
 -- Returns whether there was anything to do.
 local function cancel(job, by)
-  local reaching = number(job.open_children) > 0 and not job.cancel_children
+  -- Even if all its children have ended, since theirs may not have.
+  local reaching = job.open_children and not job.cancel_children
   if reaching then
     put(job, {cancel_children = 1})
     add_chore('children', job.id)
