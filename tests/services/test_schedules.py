@@ -51,3 +51,15 @@ def test_a_schedule_that_was_changed_in_redis_is_not_followed(pipeline, key):
         seal, _, body = redis.hget(stored, f"{key}/s").partition(" ")
         redis.hset(stored, f"{key}/s", f"{seal} {json.dumps(json.loads(body) | {'tool': 'risky'})}")
         assert http.get("/v1/schedules").json()["items"] == []
+
+
+def test_setting_a_schedule_again_loses_no_tick(new_cluster):
+    cluster = new_cluster("tests.apps.pipeline")
+    cluster.api()
+    body = {"name": "s", "tool": "plain", "every": 1}
+    with cluster.http() as http:
+        first = http.post("/v1/schedules", json=body).json()["next_at"]
+        until(lambda: http.get("/v1/schedules/s").json()["next_at"] > first)
+        http.post("/v1/schedules", json=body).raise_for_status()
+        cluster.spawn("scheduler")
+        assert until(lambda: http.get("/v1/jobs").json()["items"])[-1]["scheduled_for"] <= first

@@ -1,4 +1,4 @@
--- Store a schedule's sealed `record`, remove it, or pause or resume it. Any of these starts its ticks afresh from now.
+-- Store a schedule's sealed `record`, remove it, or pause or resume it. A change starts its ticks afresh from now.
 -- Out: {'ok'} or a refusal.
 --- in: id record action
 --- use: base
@@ -8,12 +8,14 @@ if A.action == 'remove' then
   redis.call('HDEL', K.schedules, A.id)
   redis.call('HDEL', K.ticks, A.id)
 else
+  local changed = false
   if A.record then
-    local known = redis.call('HEXISTS', K.schedules, A.id) == 1
+    local known = redis.call('HGET', K.schedules, A.id)
+    changed = string.match(known or '', ' .*') ~= string.match(A.record, ' .*')  -- a new seal is no change
     if not known and redis.call('HLEN', K.schedules) >= SCHEDULES then return {'too_many_schedules', SCHEDULES} end
     redis.call('HSET', K.schedules, A.id, A.record)
   end
-  if A.record or state.paused or not state.last then state.last = math.max(now, state.last or 0) end
+  if changed or state.paused or not state.last then state.last = math.max(now, state.last or 0) end
   if A.action then state.paused = A.action == 'pause' or nil end
   redis.call('HSET', K.ticks, A.id, cjson.encode(state))
 end
