@@ -1,5 +1,6 @@
 import csv
 import json
+from functools import partial
 
 import openpyxl
 import pytest
@@ -148,3 +149,10 @@ def test_a_batch_has_not_settled_while_another_job_has_reserved_its_tenants_budg
     assert not batch.info(wait=0.5).settled
     pipeline.effects.open(key)
     assert batch.join(30).state == "succeeded"
+
+
+def test_options_that_would_not_do_what_they_seem_to_are_pointed_out(pipeline, key, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("act\nok\n")
+    check = partial(pipeline.as_user("submitter", key), "batch", "submit", "plain", path, "--dry-run")
+    assert "has no `cost=`" in check("--budget", 5).stderr
+    assert "PARAMETER=HEADER" in check("--column", "act").stderr

@@ -110,3 +110,7 @@ def test_a_job_that_does_not_fit_a_budget_holds_only_those_in_line_behind_it(pip
         until(lambda: [job.info().waiting for job in (dear, behind)] == ["budget"] * 2)
         dear.cancel()
         behind.result(10)
+
+
+def test_a_key_sees_its_own_tenant_without_naming_it(pipeline, key):
+    assert key in pipeline.as_user("viewer", key)("tenant", "--json").stdout

@@ -70,6 +70,8 @@ def test_it_tells_of_what_needs_a_person(pipeline, key):
         "job.cancelled",
         "job.needs_review",
     ]
+    with pipeline.http("viewer", key) as http:
+        assert [each["type"] for each in http.get("/v1/webhooks?subject=ends").json()["items"]] == ["batch.failed"]
 
 
 def test_a_slow_receiver_delays_no_other(pipeline, key):

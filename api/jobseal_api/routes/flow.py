@@ -15,6 +15,7 @@ from jobseal_api.gate import Authenticated, Caller
 router = gate.router("Flow control")
 
 Name = Annotated[str, Path(pattern=limits.NAME_PATTERN)]
+TenantName = Annotated[str, Path(pattern=f"^-$|{limits.NAME_PATTERN}", description="`-` is the key's own.")]
 
 
 @router.get("/queues")
@@ -54,18 +55,23 @@ async def change_limit(name: Name, body: LimitChange, caller: Authenticated) -> 
 
 
 @router.get("/tenants/{name}")
-async def get_tenant(name: Name, caller: Authenticated) -> TenantInfo:
+async def get_tenant(name: TenantName, caller: Authenticated) -> TenantInfo:
     """Its backlog and spending."""
-    return await caller.run(controls.tenant(caller.deployment, caller.tenant(name)))
+    return await caller.run(controls.tenant(caller.deployment, _tenant(caller, name)))
 
 
 @router.post("/tenants/{name}")
-async def change_tenant(name: Name, body: TenantChange, caller: Authenticated) -> TenantInfo:
+async def change_tenant(name: TenantName, body: TenantChange, caller: Authenticated) -> TenantInfo:
     """Set its budget or the cap on its backlog."""
     caller.must_be("admin", "change tenants")
+    name = _tenant(caller, name)
     changed = await caller.run(controls.tenant(caller.deployment, name, body))
     await caller.acted("tenant_changed", tenant=name, **body.model_dump(exclude_unset=True))
     return changed
+
+
+def _tenant(caller: Caller, name: str) -> str:
+    return caller.tenant(None if name == "-" else name)
 
 
 async def _steer(caller: Caller, name: str, action: Literal["pause", "resume"]) -> QueueInfo:

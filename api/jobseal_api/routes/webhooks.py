@@ -6,6 +6,8 @@ from fastapi import Query
 from pydantic import BaseModel
 
 from jobseal import limits
+from jobseal.batches import operations as batches
+from jobseal.errors import JobsealError
 from jobseal.jobs.records import Page, Word
 from jobseal.webhooks import deliveries, signing
 from jobseal.webhooks.deliveries import Delivery, DeliveryState
@@ -23,14 +25,21 @@ class SigningSecret(BaseModel):
 @router.get("/webhooks")
 async def list_deliveries(
     caller: Authenticated,
-    subject: Annotated[Word | None, Query(description="A job's or batch's id.")] = None,
+    subject: Annotated[Word | None, Query(description="A job's id, or a batch's id or name.")] = None,
     state: DeliveryState | None = None,
     tenant: Tenant | None = None,
     cursor: Cursor | None = None,
     limit: Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)] = 50,
 ) -> Page[Delivery]:
     """One tenant's deliveries with their tries, newest first."""
-    return await caller.run(deliveries.page(caller.tenant(tenant), subject, state, cursor, limit))
+    tenant = caller.tenant(tenant)
+    if subject:
+        try:
+            subject = (await caller.run(batches.get(subject, tenant, tenant))).id
+        except JobsealError as error:
+            if error.code != "batch_not_found":
+                raise
+    return await caller.run(deliveries.page(tenant, subject, state, cursor, limit))
 
 
 @router.get("/webhooks/secret")

@@ -98,6 +98,8 @@ def submit(
     given |= {"tool": tool, "name": name or _default_name(info.name, file)}
     terms = checked(Terms, "Bad options", **{field: value for field, value in given.items() if value is not None})
     columns = dict(each.partition("=")[::2] for each in column or [])
+    if not all(columns.values()):
+        raise JobsealError("invalid_request", "--column takes PARAMETER=HEADER, as in --column text=Review.")
     reading = checked(
         Reading, "Bad options", columns=columns, decimal=decimal, dates=dates, encoding=encoding, sheet=sheet
     )
@@ -119,6 +121,8 @@ def submit(
             raise
         plan = submission.check() if dry_run else submission.plan
     _list_problems(plan)
+    if budget is not None and plan.rows and plan.estimate is None:
+        output.say(f"`{info.name}` has no `cost=`, so the budget counts only what has been charged already.", "yellow")
     if made is None:
         print(plan.model_dump_json(indent=2)) if as_json else batch_progress.show_plan(plan, budget)
         refused = (plan.invalid and not skip_invalid) or not plan.preflight or plan.preflight.decision == "blocked"

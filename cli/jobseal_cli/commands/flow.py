@@ -72,7 +72,7 @@ def set_limit(
 
 
 def tenant(
-    name: Annotated[str, typer.Argument()] = "default",
+    name: Annotated[str, typer.Argument(help="Default: the key's own.", show_default=False)] = "-",
     budget: Annotated[str | None, typer.Option(help="The most that its jobs may cost, or `none`.")] = None,
     max_backlog: Annotated[str | None, typer.Option(help="The most unfinished jobs it may have, or `none`.")] = None,
     reset_spent: Annotated[bool, typer.Option("--reset-spent", help="Count its spending from zero again.")] = False,
@@ -142,7 +142,7 @@ def remove_schedule(name: str, tenant: options.Tenant = None) -> None:
 
 @webhooks.command("list")
 def list_deliveries(
-    subject: Annotated[str | None, typer.Argument(help="Only for this job's or batch's id.")] = None,
+    subject: Annotated[str | None, typer.Argument(help="Only for this job, or this batch by its name or id.")] = None,
     tenant: options.Tenant = None,
     as_json: AsJson = False,
 ) -> None:
