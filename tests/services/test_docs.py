@@ -17,14 +17,19 @@ def page(name):
     return (ROOT / name).read_text()
 
 
+def blocks(name):
+    found = re.findall(r"^```python\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
+    assert found
+    return found
+
+
 def examples(name):
-    blocks = re.findall(r"^```python\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
-    assert blocks
-    return "\n\n".join(blocks)
+    return "\n\n".join(blocks(name))
 
 
 def python(source, environment, folder):
-    done = subprocess.run([sys.executable, "-c", source], env=environment, cwd=folder, capture_output=True, text=True)
+    command = [sys.executable, "-c", source]
+    done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -52,6 +57,21 @@ def test_examples_that_need_services(cluster):
     key = cluster.command("keys", "create", "docs", **app).stdout
     for name in ("docs/jobs.md", "docs/http.md"):
         python(examples(name), cluster.environment(JOBSEAL_URL=cluster.url, JOBSEAL_KEY=key), cluster.folder)
+
+
+def test_examples_that_share_the_app_of_the_batches_page(new_cluster):
+    every = [
+        b for name in ("batches", "dependencies", "flow", "schedules", "webhooks") for b in blocks(f"docs/{name}.md")
+    ]
+    tools = [block for block in every if block.startswith("# jobs.py")]
+    cluster, app = new_cluster(allowed_hosts="127.0.0.1"), {"JOBSEAL_APP": "jobs:app"}
+    (cluster.folder / "jobs.py").write_text("\n\n".join(tools))
+    cluster.spawn("worker", "--concurrency", 1, **app)
+    cluster.spawn("scheduler", **app)
+    cluster.api(**app)
+    key = cluster.command("keys", "create", "docs", **app).stdout
+    uses = "\n\n".join(block for block in every if block not in tools)
+    python(uses, cluster.environment(JOBSEAL_URL=cluster.url, JOBSEAL_KEY=key), cluster.folder)
 
 
 def test_the_readmes_tool(tmp_path):
