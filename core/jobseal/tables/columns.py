@@ -15,7 +15,7 @@ from jobseal.tables.sources import ABSENT, Number
 
 _TRUTHS = dict.fromkeys(["true", "yes", "y", "t", "1", "on", "x", "wahr", "ja", "vrai", "oui", "verdadero"], True)
 _TRUTHS |= dict.fromkeys(["false", "no", "n", "f", "0", "off", "falsch", "nein", "faux", "non", "falso"], False)
-_NOTHING = {"", "null", "none", "n/a", "na", "nan", "-", "\\n"}  # where the parameter is not text
+_NOTHING = {"null", "none", "n/a", "na", "nan", "-", "\\n"}  # where the parameter is not text
 _ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
 _KINDS = {
     "artifact": "file",
@@ -62,17 +62,29 @@ class Column:
     def convert(self, cell: Any) -> Any:
         """A JSON value, or ABSENT for the default. Raises ValueError with what is wrong."""
         if cell is ABSENT or (self._in_json and (self.kind == "string" or not isinstance(cell, str))):
-            return self._empty() if cell is ABSENT or (cell is None and not self._nullable) else cell
+            return self._from_json(cell)
         text = re.sub(r'^="([^"]*)"$', r"\1", as_text(cell))  # how some programs make Excel keep leading zeros
         word = text.strip()
         if word in _ERRORS:
             raise ValueError(f"The spreadsheet has the error {word} here")
-        if not word or (self.kind != "string" and word.lower() in _NOTHING):
+        if not word:
             return self._empty()
+        if self.kind != "string" and word.lower() in _NOTHING:
+            if self._nullable:
+                return None
+            advice = "" if self._required else "; leave it empty for the default"
+            raise ValueError(f"`{word}` stands for no value, and one is needed{advice}")
         try:
             return self._typed(cell, text, word)
         except ValueError as error:
             raise ValueError(f"`{word[:60]}` {error}") from None
+
+    def _from_json(self, cell: Any) -> Any:
+        if cell is ABSENT or (cell is None and not self._nullable):
+            return self._empty()
+        if self.kind == "integer" and isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+            return int(cell)  # pandas writes 3 as 3.0 in a column that has a gap
+        return cell
 
     def _empty(self) -> Any:
         if self._required and not self._nullable:

@@ -23,8 +23,11 @@ def split(text: str) -> tuple[str, time | None]:
     return text[: clock.start()], moment
 
 
-def readings(text: str) -> dict[Order, date]:
-    """What a date without a time means in each order that it could have been written in."""
+def readings(text: str, *, by_custom: bool = True) -> dict[Order, date]:
+    """What a date without a time means in each order that it could have been written in.
+
+    `by_custom`, the day comes first between dots.
+    """
     text = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th)\b", "", text)
     parts = re.split(r"[-/., ]+", re.sub(r"^([12]\d{3})(\d\d)(\d\d)$", r"\1-\2-\3", text).strip(". "))
     if len(parts) != 3 or not all(part.isascii() for part in parts):
@@ -32,7 +35,7 @@ def readings(text: str) -> dict[Order, date]:
     months = [_month(part) for part in parts]
     a, b, c = (str(month) if month else part for month, part in zip(months, parts, strict=True))
     year_first = len(a) == 4
-    dotted = re.fullmatch(r"\d+\. ?\d+\. ?\d+\.?", text)  # nobody puts the month first between dots
+    dotted = by_custom and re.fullmatch(r"\d+\. ?\d+\. ?\d+\.?", text)
     fixed = (a, b, c) if year_first else (c, a, b) if months[0] else (c, b, a) if months[1] or dotted else None
     found: dict[Order, date] = {}
     candidates: dict[Order, tuple[str, str, str]] = {"dmy": fixed or (c, b, a), "mdy": fixed or (c, a, b)}
@@ -47,7 +50,11 @@ def readings(text: str) -> dict[Order, date]:
 def read(text: str, order: Order | None, *, insist: bool) -> datetime:
     """`order` settles a date that has two readings. With `insist`, the user chose it, and nothing else will do."""
     day, clock = split(text)
-    found = readings(day)
+    found = readings(day, by_custom=not insist)
+    if not found and re.fullmatch(r"\d{5}([.,]\d+)?", day):
+        raise ValueError("looks like a spreadsheet's count of days; format the column as dates")
+    if not found and readings(day, by_custom=False):
+        raise ValueError("has its month first; give --dates mdy")
     if not found:
         raise ValueError("is not a date; write it as 2026-03-04")
     if order not in found and insist:

@@ -19,6 +19,7 @@ def _form(decimal: str, groups: str) -> re.Pattern[str]:
 
 _FORMS: dict[Mark, re.Pattern[str]] = {"point": _form(".", ", '"), "comma": _form(",", ". '")}
 _SAME = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+_SAME |= {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}  # NFKC would also turn 10² into 102
 
 
 def readings(text: str) -> dict[Mark, Decimal]:
@@ -26,6 +27,8 @@ def readings(text: str) -> dict[Mark, Decimal]:
     text = text.translate(_SAME).strip()
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = f"-{text[1:-1]}"
+    elif text.endswith("-") and text[-2:-1].isdecimal():  # as SAP exports it; the Swiss `5.-` is not negative
+        text = f"-{text[:-1]}"
     text, found = _DRESS.sub(r"\1", text), {}
     for mark, form in _FORMS.items():
         if (parts := form.fullmatch(text)) and (parts[2] or parts[4]):

@@ -63,6 +63,8 @@ def open_source(path: Path, wanted: Wanted, reading: Reading) -> Source:
         raise unreadable("The file is empty.")
     if re.match(r'\{\s*["}]|\[\s*[\[{\]"]', start):
         return Json(path, encoding, start, wanted)
+    if re.match(r'((```|//|#|/\*).*\n\s*)+(\[\s*)?\{\s*"', start):
+        raise unreadable("The JSON begins with a comment or a Markdown fence.", "Remove all that is not JSON.")
     return Delimited(path, encoding, wanted)
 
 
@@ -70,18 +72,22 @@ class _Grid(Source):
     """Rows under a header, which may itself be under a title."""
 
     _header_number: int
+    _padded = True  # whether empty cells beyond the header's are usual
 
     @abstractmethod
     def _rows(self) -> Iterator[Line]: ...
 
-    def _best_header(self, wanted: Wanted) -> tuple[tuple[int, int], Line]:
+    def _top(self) -> list[Line]:
         top: list[Line] = []
         try:
             top.extend(itertools.islice(filter(_has_content, self._rows()), ROWS_ABOVE))
         except JobsealError:
             if not top:
                 raise
-        best = max(top, key=lambda line: wanted.fit(line.cells), default=Line(0, []))
+        return top
+
+    def _best_header(self, wanted: Wanted) -> tuple[tuple[int, int], Line]:
+        best = max(self._top(), key=lambda line: wanted.fit(line.cells), default=Line(0, []))
         return wanted.fit(best.cells), best
 
     def _settle(self, header: Line) -> None:
@@ -94,9 +100,11 @@ class _Grid(Source):
                 continue
             if width > 1 and plain(line.cells[0]) == names[0] and list(map(plain, line.cells)) == names:
                 continue  # the header again, where two files were joined
+            if line.cells == ["```"] and width > 1:
+                continue  # the end of a Markdown fence, whose start passed for a title
             if last:
                 yield last
-            beyond = _has_content(Line(0, line.cells[width:]))
+            beyond = _has_content(Line(0, line.cells[width:])) if self._padded else len(line.cells) > width
             problem = f"It has {len(line.cells)} cells, and the header only {width}. Is a quote missing?"
             last = Line(line.number, (line.cells + [None] * width)[:width], problem if beyond else line.problem)
         if last:
@@ -120,6 +128,8 @@ class Delimited(_Grid):
         header = found[self.delimiter][1]
         self._spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
         self._settle(header)
+        # Among rows that fit, one with a spare empty cell may have been shifted by a delimiter that lacks quotes.
+        self._padded = all(len(line.cells) != len(header.cells) for line in self._top() if line.number > header.number)
 
     def _rows(self) -> Iterator[Line]:
         with self._path.open(encoding=self._encoding, newline="") as file:
@@ -206,6 +216,8 @@ class Workbook(_Grid):
 
 def _value(cell: Any) -> Any:
     value = cell.value
+    if isinstance(value, str):
+        return value.replace("_x000D_\n", "\n")  # Excel's spelling of CRLF, which openpyxl leaves as it is
     if type(value) not in (int, float):
         return value
     whole = int(value) if value == int(value) and abs(value) < 1e15 else None

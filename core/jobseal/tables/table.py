@@ -42,7 +42,8 @@ class Table:
         self.header = [as_text(cell) for cell in source.header]
         self.headers = {name: self.header[place].strip() for name, place in self._places.items()}
         self.delimiter = source.delimiter if source.delimiter != "\x1f" else ","
-        self.decimal = reading.decimal or self._observe()
+        observed = self._observe()
+        self.decimal = reading.decimal or observed
 
     def __iter__(self) -> Iterator[Row]:
         for line in self._source.lines():

@@ -27,7 +27,9 @@ def encoding_of(path: Path, given: str | None) -> str:
     if not stated and 4 * start.count(0) > len(start):
         stated = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
     elif not stated and 0 in start:
-        raise unreadable("The file is not text.", "Give CSV, TSV, JSON Lines, JSON or xlsx.")
+        where = start[: start.index(0)].count(b"\n") + 1
+        message = f"The file is not plain text: line {where:,} has a NUL byte."
+        raise unreadable(message, "Give CSV, TSV, JSON Lines, JSON or xlsx, without NUL bytes.")
     line = _first_unreadable_line(path, stated or "utf-8")
     if line is None:
         return stated or "utf-8"
