@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from functools import lru_cache
 from itertools import chain
 
 from jobseal.jobs.records import FINAL
@@ -32,19 +33,24 @@ return cjson.encode(all)
 """
 
 
+_BY_LENGTH = sorted(TEMPLATES.items(), key=lambda item: -len(item[1].partition("{")[0]) - ("{" in item[1]) / 2)
+
+
+@lru_cache(maxsize=10_000)
+def _name_and_parts(key):
+    for name, template in _BY_LENGTH:
+        stem, has_parts, _ = template.partition("{")
+        if key.startswith(stem) if has_parts else key == stem:
+            return name, key.removeprefix(stem)
+    raise AssertionError(f"{key} is not in the map of keys")
+
+
 def dump(redis, keys):
     """The whole ledger at one instant, as {key's name: {key's parts: value}}."""
     ledger = defaultdict(dict)
-    by_length = sorted(TEMPLATES.items(), key=lambda item: -len(item[1].partition("{")[0]) - ("{" in item[1]) / 2)
     for key, (kind, value) in json.loads(redis.eval(_DUMP, 0, keys.prefix)).items():
-        value = dict(zip(value[::2], value[1::2], strict=True)) if kind in ("hash", "zset") else value
-        for name, template in by_length:
-            stem, has_parts, _ = template.partition("{")
-            if key.startswith(stem) if has_parts else key == stem:
-                ledger[name][key.removeprefix(stem)] = value
-                break
-        else:
-            raise AssertionError(f"{key} is not in the map of keys")
+        name, parts = _name_and_parts(key)
+        ledger[name][parts] = dict(zip(value[::2], value[1::2], strict=True)) if kind in ("hash", "zset") else value
     return ledger
 
 

@@ -6,6 +6,7 @@ import random
 from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -20,12 +21,15 @@ from hypothesis.stateful import (
 )
 
 from jobseal import JobsealError
+from jobseal.batches import operations as batches
+from jobseal.batches.records import Content, Terms
 from jobseal.guards import approvals
 from jobseal.guards.actor import TRUSTED
 from jobseal.jobs import admission, operations
 from jobseal.jobs.records import FINAL, STATES, Decision, Ruling
 from jobseal.ledger import attempts, fleet
 from jobseal.ledger.attempts import Outcome
+from jobseal.snapshots.order import Options
 from tests.ledger import audit
 
 ANY = ["succeeded", "failed", "cancelled", "retry", "unavailable", "error", "unverified", "crashed", "shutdown"]
@@ -40,7 +44,20 @@ OUTCOMES = {  # by phase; the first two of each lead forward
 }
 DELAYS = [0, 3_600_000]
 NOTHING_WAS_DONE = ("retry", "unavailable", "unstarted")
+ESTIMATE = 1_000_000  # one unit of money
 WORKERS = {"w1": "tool", "w2": "tool", "p1": "generation", "p2": "generation"}
+# A digest, since it is taken twice for each call and a dump would take most of the run's time.
+RECORDS = """
+local all = {}
+for i, pattern in ipairs(ARGV) do
+  for _, key in ipairs(redis.call('KEYS', pattern)) do
+    local parts = i == 3 and redis.call('LRANGE', key, 0, -1) or redis.call('HGETALL', key)
+    all[#all + 1] = key .. redis.sha1hex(table.concat(parts, ' '))
+  end
+end
+table.sort(all)
+return redis.sha1hex(table.concat(all))
+"""
 
 pick = st.integers(0, 10**6)
 workers = st.sampled_from(sorted(WORKERS))
@@ -53,7 +70,7 @@ class Ledger(RuleBasedStateMachine):
         self.tools = [getattr(cluster.tools, name) for name in ("reader", "writer", "render")]
         self.redis.flushall()
         self.turns = itertools.count(1)
-        self.ids, self.claims, self.calls = [], [], []
+        self.ids, self.claims, self.calls, self.batches = [], [], [], []
         self.final, self.made = {}, set()
         self.starts, self.allowed = defaultdict(set), Counter()
 
@@ -80,8 +97,7 @@ class Ledger(RuleBasedStateMachine):
                 reply = first
 
     def records(self):
-        ledger = audit.dump(self.redis, self.keys)
-        return [ledger[name] for name in ("job", "data", "events")]
+        return self.redis.eval(RECORDS, 0, *(self.keys(name, "*") for name in ("job", "data", "events")))
 
     def token(self, worker):
         return f"slot-{worker}.{next(self.turns)}"
@@ -107,6 +123,21 @@ class Ledger(RuleBasedStateMachine):
         among = [id for id in self.ids if self.redis.hget(self.keys("job", id), "state") in states] or self.ids
         return among[number % len(among)]
 
+    def order(self, tool, **options):
+        order = self.tools[tool].options(**options)._order(("key",) if tool == 2 else ("key", []), {})
+        order.id = f"{next(self.turns):032x}"  # ties are broken by id, and a seeded run must repeat itself
+        return order
+
+    def submit(self, order, **terms):
+        if id := self.run(admission.admit(self.cluster.deployment, order, **terms)):
+            self.ids.append(id)
+        return id
+
+    def take_one(self):
+        self.heartbeat("w1", 2)
+        self.took(claim := self.run(attempts.claim("w1", self.token("w1"))))
+        return claim
+
     @initialize()
     def start(self):
         for worker in WORKERS:
@@ -121,11 +152,7 @@ class Ledger(RuleBasedStateMachine):
         priority=st.integers(-1, 1),
     )
     def admit(self, tool, delay, key, priority):
-        chosen = self.tools[tool].options(delay=delay, idempotency_key=key, priority=priority)
-        order = chosen._order(("key",) if tool == 2 else ("key", []), {})
-        order.id = f"{next(self.turns):032x}"  # ties are broken by id, and a seeded run must repeat itself
-        if id := self.run(admission.admit(self.cluster.deployment, order)):
-            self.ids.append(id)
+        self.submit(self.order(tool, delay=delay, idempotency_key=key, priority=priority))
 
     @rule(number=pick)
     def guarded(self, number):
@@ -137,10 +164,12 @@ class Ledger(RuleBasedStateMachine):
             "start_by": chance.choice([None, timedelta(hours=2), timedelta(hours=2)]),
             "dry_run": chance.random() < 0.1,
         }
-        order = self.tools[1].options(**options)._order(("key", []), {})
-        order.id, order.hold = f"{next(self.turns):032x}", chance.choice([None, 1])
-        self.ids.append(id := self.run(admission.admit(self.cluster.deployment, order)))
-        for act in chance.sample(["approve", "approve", "deny", "release", "late", "cancel"], 2):
+        order = self.order(1, **options)
+        order.hold = chance.choice([None, 1])
+        self.steer(self.submit(order), chance.sample(["approve", "approve", "deny", "release", "late", "cancel"], 2))
+
+    def steer(self, id, acts):
+        for act in acts:
             job = self.run(operations.read(id))
             if act in ("approve", "deny") and job.approval:
                 ruling = Ruling(approval_id=job.approval.id, fingerprint=job.fingerprint)
@@ -154,6 +183,87 @@ class Ledger(RuleBasedStateMachine):
                 assert self.run(operations.read(id)).error.code == "stale"
             elif act == "cancel":
                 self.run(operations.cancel(id))
+
+    @rule(number=pick)
+    def dependent(self, number):
+        """A job that runs after a new one, which may end at once, and perhaps after an older job or batch."""
+        chance = random.Random(self.spread(number))
+        older = [*self.ids[-3:], *(f"batch:{batch.id}" for batch in self.batches[-2:])]
+        upstream = self.submit(self.order(0, priority=2))
+        options = {
+            "after": [upstream, *chance.sample(older, chance.choice([0, 0, 1]))],
+            "when": chance.choice(["succeeded", "finished"]),
+            "mode": chance.choice(["ask", "full"]),
+            "delay": chance.choice([0, 3600]),
+            "start_by": timedelta(hours=2),
+        }
+        if id := self.submit(self.order(1, **options)):
+            self.steer(id, chance.choice([["approve"], ["approve"], ["approve", "late"], []]))
+        self.holds()
+        if chance.random() < 0.3:
+            self.steer(upstream, ["cancel"])
+        elif claim := self.take_one():
+            self.end(claim, chance.choice(["succeeded", "succeeded", "failed", "retry"]), 0, False)
+
+    @rule(number=pick)
+    def family(self, number):
+        """A running job makes children, and waits for one or for all of them if it may run again."""
+        chance = random.Random(self.spread(number))
+        self.submit(self.order(0, priority=2))
+        if not (parent := self.take_one()):
+            return
+        children = [self.child_of(parent, tool) for tool in chance.sample(range(3), chance.randint(1, 2))]
+        if chance.random() < 0.2:
+            self.steer(parent.id, ["cancel"])
+        if parent.record["repeatable"] == "1":
+            targets = chance.choice([f"c:{parent.id}", children[0], ",".join(children)])
+            assert self.run(attempts.finish(parent.id, parent.token, Outcome("waiting", value=targets)))
+            self.holds()
+            assert self.child_of(parent, 0) is None, "an attempt that had ended made a child"
+        self.steer(chance.choice([parent.id, *children]), chance.choice([["cancel"], []]))
+
+    def child_of(self, parent, tool):
+        order = self.order(tool, priority=1)
+        order.parent, order.estimate = parent.id, ESTIMATE if tool < 2 else None
+        return self.submit(order, parent_token=parent.token)
+
+    @rule(number=pick)
+    def batch(self, number):
+        """Four rows, of which one is invalid. Its budget may not cover them, and its submitter may stop halfway."""
+        chance, deployment = random.Random(self.spread(number)), self.cluster.deployment
+        tool, id = chance.randrange(2), f"{next(self.turns):024x}{0:08x}"
+        after = chance.choice([[], [], self.ids[-1:]])
+        terms = Terms(tool="-", name=f"batch-{id}", budget=chance.choice([None, 1, 2]), after=after)
+        with mock.patch("secrets.token_hex", return_value=id):  # its rows' ids come from its own
+            opening = batches.open_(deployment, self.tools[tool]._spec, terms, Content(total=4, digest="-"), Options())
+            if not (batch := self.run(opening)):
+                return
+        self.batches.append(batch)
+        rows = [self.order(tool), "invalid", self.order(tool), self.order(tool)][: chance.choice([2, 4, 4])]
+        orders = [row for row in rows if row != "invalid"]
+        for order in orders:
+            order.estimate = ESTIMATE
+        assert self.run(batches.load(deployment, batch, 0, rows)) == len(rows)
+        self.ids += [order.id for order in orders]
+        for _ in orders:
+            if (claim := self.take_one()) and chance.random() < 0.8:
+                self.end(claim, chance.choice(["succeeded", *ANY]), 0, False)
+
+    @precondition(lambda self: self.batches)
+    @rule(number=pick, act=st.sampled_from(["cancel", "retry", "fund"]))
+    def steer_batch(self, number, act):
+        id = self.batches[self.spread(number) % len(self.batches)].id
+        if act == "cancel":
+            self.run(batches.cancel(id, TRUSTED))
+        elif act == "fund":
+            self.run(batches.set_budget(id, 3))
+        elif done := self.run(batches.retry(self.cluster.deployment, id, TRUSTED, None, cancelled=True, confirm=True)):
+            self.ids += [job.id for job in done.items]
+
+    @rule()
+    def do_chores(self):
+        while self.run(fleet.do_chores()):
+            pass
 
     @rule(worker=workers, slots=st.sampled_from([0, 1, 2, 2]))
     def heartbeat(self, worker, slots):
@@ -279,7 +389,7 @@ class Ledger(RuleBasedStateMachine):
     def retention_ends(self):
         self.run(fleet.purge(0))
         # No request is in flight for as long as the retention.
-        self.calls = [call for call in self.calls if call.script != "admit"]
+        self.calls = [call for call in self.calls if call.script not in ("admit", "batch_open", "batch_load")]
 
     def time_passes(self, *names):
         for key in (key for name in names for key in self.redis.keys(self.keys(name, "*"))):
@@ -296,6 +406,12 @@ class Ledger(RuleBasedStateMachine):
                 self.final[id] = outcome
             assert len(self.starts[id]) <= 1 + self.allowed[id], "what is not repeatable was started again"
             self.made |= {(id, move) for move in audit.moves(ledger["events"][id])}
+            if job["state"] in ("scheduled", "queued", "running"):
+                upstream = {ledger["job"][up]["state"] for up in job.get("after", "").split(",") if len(up) == 32}
+                assert upstream <= set(FINAL if job.get("when") == "finished" else ["succeeded"]), "it did not wait"
+        for batch in ledger["batch"].values():
+            if "budget" in batch:
+                assert int(batch.get("spent", 0)) + int(batch.get("reserved", 0)) <= int(batch["budget"])
         assert set(self.ids) <= ledger["job"].keys() | self.final.keys(), "a job was lost"
         counts = Counter(job["state"] for job in ledger["job"].values())
         assert self.cluster.ledger.run(fleet.overview()).counts == {state: counts[state] for state in STATES}
@@ -312,11 +428,16 @@ class Ledger(RuleBasedStateMachine):
             for claim in self.run(attempts.claim_steps("p1", self.token("p1"), 100, alone=alone))[0]:
                 self.run(attempts.finish(claim.id, claim.token, Outcome("failed", code="end")))
         self.run(fleet.leave("p1"))
-        for id in set(self.ids):
+        for batch in self.batches:
+            self.run(batches.cancel(batch.id, TRUSTED))
+        for id in dict.fromkeys(self.ids):
             if (job := self.run(operations.read(id))) and job.state not in FINAL:
                 decision = Decision(attempt=job.attempt, outcome="failed")
                 self.run(operations.resolve(self.cluster.deployment, id, TRUSTED, decision))
                 self.run(operations.cancel(id))
+        self.do_chores()
+        self.time_passes("revisits")
+        self.run(fleet.release_due())
         self.holds()
         self.moves.update(move for _, move in self.made)
         self.run(fleet.purge(0))
@@ -350,6 +471,9 @@ def test_they_hold_on_seeded_walks_that_make_every_allowed_move(cluster):
             machine.work(chance.randrange(1000))
             machine.delayed_copy_arrives(chance.randrange(1000))
             machine.guarded(chance.randrange(1000))
+            chance.choice([machine.dependent, machine.dependent, machine.family, machine.batch])(chance.randrange(1000))
+            if machine.batches:
+                machine.steer_batch(chance.randrange(1000), chance.choice(["cancel", "retry", "fund"]))
             machine.release_due()
             machine.holds()
         machine.admit(0, 3600, None, 0)
