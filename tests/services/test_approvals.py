@@ -88,6 +88,18 @@ def test_an_approver_sees_what_will_run_and_decides_once(live, key):
     assert (again.state, again.alias, again.intent) == ("awaiting_approval", "wipe_staging", "Old test rows")
 
 
+def test_a_refusal_inside_a_bulk_request_is_journalled(live, key):
+    tool = live.tools.pay.options(tenant=key, mode="ask", delay=3600)
+    right, wrong = (tool.submit(key, amount).info() for amount in (1, 2))
+    rulings = {job.id: {"approval_id": job.approval.id, "fingerprint": right.fingerprint} for job in (wrong, right)}
+    with live.http("approver", key) as http:
+        outcome = http.post("/v1/approvals", json={"approve": True, "jobs": rulings}).json()
+        (entry,) = http.get("/v1/history", params={"type": "refused"}).json()["items"]
+        said = http.get(f"/v1/history/{entry['id']}").json()["data"]
+    assert [[job["id"] for job in outcome[part]] for part in ("items", "refused")] == [[right.id], [wrong.id]]
+    assert (said["job"], said["code"]) == (wrong.id, "approval_mismatch") and said["by"].endswith(f"approver-{key}")
+
+
 def test_a_generation_is_not_sent_before_it_is_approved(live, key):
     job = live.tools.render.options(mode="ask").submit(key)
     assert live.tools.render.submit(f"other-{key}").result(30) and live.effects(key=key) == []

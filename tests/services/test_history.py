@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from jobseal import JobsealError, limits
-from jobseal.history import archive, search
+from jobseal.history import archive, search, segments
 from jobseal.history.records import Query
 from jobseal.ledger import fleet
 from tests.harness.waiting import until
@@ -163,6 +163,49 @@ def test_several_schedulers_make_one_chain_which_a_new_ledger_takes_up(archiving
     archiving.sweep()
     assert archive.verify(archiving.deployment, report.head).problems == []
     assert len(every_id(archiving, type="cancelled")) == 61
+
+
+def test_a_ledger_from_a_backup_takes_up_the_segments_that_it_missed(archiving):
+    redis = archiving.redis.client
+    archiving.finish(2)
+    archiving.sweep()
+    (revived,) = archiving.finish(1)
+    backup = {key: redis.execute_command("DUMP", key, NEVER_DECODE=True) for key in redis.scan_iter()}
+    for _ in range(2):
+        archiving.finish(2)
+        archiving.sweep()
+    head = archive.verify(archiving.deployment).head
+
+    redis.flushall()
+    for key, value in backup.items():
+        redis.restore(key, 0, value)
+    archiving.sweep()
+    archiving.finish(1)
+    archiving.sweep()
+    report = archive.verify(archiving.deployment, head)
+    assert (report.problems, report.segments, report.records) == ([], 4, 8)
+    assert len(set(every_id(archiving, type="cancelled"))) == 8
+    assert len(every_id(archiving, job=revived.id, type="cancelled")) == 1
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_job_that_is_retried_while_it_is_archived_stays_until_that_is_archived_too(archiving, monkeypatch, committed):
+    job, _ = archiving.finish(2)
+    archiving.redis.client.zunionstore(finished := archiving.ledger.keys("finished"), {finished: 0})
+    write = segments.write
+
+    def retry_and_write(*arguments):
+        job.retry()
+        return write(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(segments, "write", write if committed else retry_and_write)
+        archive.extend(archiving.deployment)
+    retry = job.retry()
+    archiving.ledger.run(fleet.purge(0, archiving=True))
+    assert (archiving.job_count(), job.info().retried_as) == (2, retry.id)
+    archiving.sweep()
+    assert archiving.job_count() == 1 and len(every_id(archiving, job=job.id, type="retried")) == 1
 
 
 def test_verify_finds_an_edited_or_missing_segment(archiving):

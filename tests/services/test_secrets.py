@@ -1,12 +1,16 @@
 """Planted secrets, looked for in everything that the services write."""
 
+import sys
 import threading
 from pathlib import Path
 
+from jobseal import App, ToolError, testing
 from tests.harness.process import is_running
 from tests.harness.waiting import reaches, until
 
 PLANTED = {"PLANTED_TOKEN": "planted/one+9f2c", "ACME_API_KEY": "planted-two-77ab", "URL_PART": "planted-three-05de"}
+URL = "https://user:hunter2-planted@example.invalid/v1?page=2&access_token=planted-four"
+MASKED_URL = "https://user:[secret]@example.invalid/v1?page=2&access_token=[secret]"
 
 
 def test_a_secret_in_a_credential_an_exception_or_a_url_reaches_nothing(cluster):
@@ -39,6 +43,26 @@ def test_a_secret_in_a_credential_an_exception_or_a_url_reaches_nothing(cluster)
     assert "The call failed" in logs
     for where in (logs, served, "\n".join(heard)):
         assert "planted" not in where and key.rpartition("_")[2] not in where
+
+
+def test_a_credential_in_a_url_is_masked_in_an_errors_details():
+    class Unreachable(ToolError):
+        tried: list[dict[str, str]]
+
+    @App("secrets").tool(effect="read", errors=[Unreachable])
+    def fetch() -> None:
+        raise Unreachable("No answer.", tried=[{"url": URL}])
+
+    assert testing.execute(fetch, {}).job.error.details == {"tried": [{"url": MASKED_URL}]}
+
+
+def test_a_credential_in_a_url_reaches_the_program_but_not_its_recorded_argv(tmp_path):
+    def stub(url: str): ...
+
+    save = ["-I", "-c", "import sys; open(sys.argv[1], 'w').write(sys.argv[2])", str(tmp_path / "got"), "{url}"]
+    run = testing.execute(App("secrets").command(sys.executable, save, effect="read")(stub), {"url": URL})
+    assert [event.data["argv"][-1] for event in run.events if event.type == "command"] == [MASKED_URL]
+    assert (tmp_path / "got").read_text() == URL
 
 
 def test_a_cancelled_command_leaves_no_process_and_no_folder(live, tmp_path):

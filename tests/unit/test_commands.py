@@ -59,6 +59,14 @@ def test_slots_of_each_type():
         testing.run(tool, a="-x", n=1)  # behind an empty value
 
 
+def test_an_empty_list_drops_its_whole_tuple():
+    def stub(names: list[str]): ...
+
+    tool = declare(stub, [*SHOW, ("--only", "{names}"), "end"])
+    assert testing.run(tool, names=["a", "b"]).stdout == "['--only', 'a', 'b', 'end']\n"
+    assert testing.run(tool, names=[]).stdout == "['end']\n"
+
+
 def text_stub(value: str): ...
 
 
@@ -137,4 +145,20 @@ def test_a_bound_is_enforced_or_else_the_job_is_blocked(tmp_path):
     assert forked.code == ("blocked" if os.getuid() == 0 else "command_failed")
     alone = attempt("import socket; print([name for _, name in socket.if_nameindex() if 'eth' in name])", network=False)
     assert alone.error.details["bound"] == "network" if alone.error else alone.result["stdout"] == "[]\n"
-    assert "No such file" in failure(declare(lambda: None, [], "/no/such/program")).message
+
+
+def test_a_missing_program_blocks_the_job():
+    error = failure(declare(lambda: None, [], "/no/such/program"))
+    assert (error.code, error.effects, error.details["bound"]) == ("blocked", "none", None)
+    assert "No such file" in error.message
+
+
+def test_the_identity_changes_with_the_environment_and_each_bound():
+    def identity(**options):
+        return testing.execute(declare(lambda: None, [], "true", **options), {}).job.identity
+
+    environments = [{"env": {"REGION": "north"}}, {"env": {"REGION": "south"}}, {"secrets": ["REGION"]}]
+    bounds = [{name: n} for name in ("cpu", "max_file_size", "open_files", "processes") for n in (500, 501)]
+    identities = [identity(**options) for options in ({}, *environments, *bounds, {"network": False})]
+    assert len(set(identities)) == len(identities)
+    assert identity(env={"REGION": "north"}) == identities[1] and "north" not in identities[1]
