@@ -233,7 +233,7 @@ class Ledger(RuleBasedStateMachine):
         chance, deployment = random.Random(self.spread(number)), self.cluster.deployment
         tool, id = chance.randrange(2), f"{next(self.turns):024x}{0:08x}"
         after = chance.choice([[], [], self.ids[-1:]])
-        terms = Terms(tool="-", name=f"batch-{id}", budget=chance.choice([None, 1, 2]), after=after)
+        terms = Terms(tool="-", name=f"batch-{id}", budget=chance.choice([None, 1, 2]), after=after, priority=2)
         with mock.patch("secrets.token_hex", return_value=id):  # its rows' ids come from its own
             opening = batches.open_(deployment, self.tools[tool]._spec, terms, Content(total=4, digest="-"), Options())
             if not (batch := self.run(opening)):
@@ -245,8 +245,10 @@ class Ledger(RuleBasedStateMachine):
             order.estimate = ESTIMATE
         assert self.run(batches.load(deployment, batch, 0, rows)) == len(rows)
         self.ids += [order.id for order in orders]
-        for _ in orders:
-            if (claim := self.take_one()) and chance.random() < 0.8:
+        claims = [self.take_one() for _ in range(4)]  # together, so that only reservations keep them within the budget
+        self.holds()
+        for claim in filter(None, claims):
+            if chance.random() < 0.8:
                 self.end(claim, chance.choice(["succeeded", *ANY]), 0, False)
 
     @precondition(lambda self: self.batches)
