@@ -191,6 +191,20 @@ def test_everysec_is_waited_for_or_its_loss_window_is_stated(new_cluster, tmp_pa
     assert waited == (server.version >= (7, 2)) == (server.loss_window(strict=True) is None)
 
 
+def test_rows_that_are_loaded_together_wait_for_the_disk_once(new_cluster, monkeypatch):
+    cluster, waits = new_cluster("tests.apps.pipeline"), []
+    exchange = cluster.ledger._exchange
+
+    def noting(call):
+        if call.script == "batch_load":
+            waits.append(bool(call.durable))
+        return exchange(call)
+
+    monkeypatch.setattr(cluster.ledger, "_exchange", noting)
+    cluster.tools.plain.map([{}] * 650, name="rows")
+    assert waits == [False, False, False, False, True, False, True]
+
+
 def test_a_redis_near_its_limit_refuses_new_jobs_and_lets_the_admitted_finish(new_cluster, tmp_path):
     cluster = new_cluster("tests.apps.unruly", RedisServer(tmp_path / "redis", maxmemory="12mb"))
     cluster.worker()

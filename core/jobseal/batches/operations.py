@@ -103,7 +103,7 @@ def open_(deployment: Deployment, spec: Spec, terms: Terms, content: Content, op
 
 def load(deployment: Deployment, batch: StoredBatch, first: int, rows: Sequence[Order | str]) -> Flow[int]:
     """Admit rows, given as orders or as the reasons to skip them. Returns how many the batch now has."""
-    terms, loaded = batch.terms(deployment), first
+    terms, loaded, end = batch.terms(deployment), first, first + len(rows)
     shared = Options().changed(**terms.model_dump(include={"intent", "start_by"}))
     each_row = {
         "batch": batch.id,
@@ -129,7 +129,9 @@ def load(deployment: Deployment, batch: StoredBatch, first: int, rows: Sequence[
 
     for chunk in chunked(written(), ROWS_AT_ONCE, limits.MB // 2):
         arguments = {"id": batch.id, "first": first, "max_backlog": deployment.settings.max_backlog}
-        loaded = accepted((yield durable_call("batch_load", rows=f"[{','.join(chunk)}]", **arguments)))
+        # A wait for the disk can take a second. Rows go in in order, so the last chunk's covers them all.
+        send = durable_call if first + len(chunk) == end else call
+        loaded = accepted((yield send("batch_load", rows=f"[{','.join(chunk)}]", **arguments)))
         first += len(chunk)
     return int(loaded)
 
