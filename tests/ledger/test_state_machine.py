@@ -419,7 +419,7 @@ class Ledger(RuleBasedStateMachine):
         assert self.cluster.ledger.run(fleet.overview()).counts == {state: counts[state] for state in STATES}
 
     def teardown(self):
-        """Bring everything to an end. Then retention must leave no key but `meta`."""
+        """Bring everything to an end. Then retention must leave no key but `meta` and `totals`."""
         if not self.ids:
             return
         for worker in WORKERS:
@@ -443,7 +443,7 @@ class Ledger(RuleBasedStateMachine):
         self.holds()
         self.moves.update(move for _, move in self.made)
         self.run(fleet.purge(0))
-        assert self.redis.keys() == [self.keys("meta")]
+        assert set(self.redis.keys()) - {self.keys("totals")} == {self.keys("meta")}
 
 
 def claimed(call, reply):

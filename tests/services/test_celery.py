@@ -77,6 +77,8 @@ def _mixed(tmp_path_factory):
             cluster.the_worker = cluster.start("worker", "-c", 2, "-E", "-n", "shop@here", program=cluster.celery)
             cluster.the_flower = cluster.flower(program=cluster.celery)
             yield cluster
+            # A result's finaliser unsubscribes, and would wait for a Redis that is gone.
+            cluster.tools.celery.backend.result_consumer._pubsub = None
 
 
 @pytest.fixture

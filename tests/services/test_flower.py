@@ -1,4 +1,4 @@
-"""Real Flower, through its HTTP API. `integration/test_browser.py` presses its buttons."""
+"""Real Flower, through its HTTP API. `integration/test_console.py` presses its buttons."""
 
 import httpx
 import pytest
@@ -44,7 +44,7 @@ def test_a_job_is_a_task_with_its_worker_progress_and_result_but_not_its_input(l
 
 
 def test_terminate_and_revoke_cancel_at_the_provider_too_and_say_who(live, flower, key):
-    generation, waiting = live.tools.render.submit(key), live.tools.add.options(delay=3600).submit(1)
+    generation, waiting = live.tools.render.submit(key, {"until": [key]}), live.tools.add.options(delay=3600).submit(1)
     task(flower, waiting, state="RECEIVED", result="scheduled")
     until(lambda: generation.info().generation.ref)
     assert task(flower, generation, name="render", state="STARTED")["worker"].startswith("poller-")

@@ -33,11 +33,11 @@ def _with_jobs(backend: type) -> type:
             job = _job(self.app.jobseal, task_id)
             return _meta(self.app.jobseal, job) if job else super().get_task_meta(task_id, *args, **kwargs)
 
-        def wait_for_pending(self, result: Any, timeout: float | None = None, *args: Any, **kwargs: Any) -> Any:
+        def wait_for_pending(self, result: Any, *args: Any, **kwargs: Any) -> Any:
             if not _job(self.app.jobseal, result.id):
-                return super().wait_for_pending(result, timeout, *args, **kwargs)
+                return super().wait_for_pending(result, *args, **kwargs)
             try:
-                self.app.jobseal.app.job(result.id).result(timeout)
+                self.app.jobseal.app.job(result.id).result(kwargs.get("timeout"))
             except TimeoutError as late:
                 raise exceptions.TimeoutError(str(late)) from None
             except JobOutcome as outcome:

@@ -1,10 +1,12 @@
 """`jobseal worker` and `jobseal poller`."""
 
+import logging
 import os
 import socket
 import warnings
 from typing import Any
 
+from billiard.util import get_logger
 from celery import signals
 from celery.exceptions import SecurityWarning
 
@@ -19,6 +21,8 @@ def run(app: App, options: WorkerOptions, vitals: Vitals) -> int:
     celery.jobseal.options, celery.jobseal.vitals = options, vitals
     celery.set_current()
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps the logging that is set up already
+    get_logger().propagate = True  # or the pool's errors would reach standard error in a format of their own
+    get_logger().setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=SecurityWarning)  # it advises a --uid that only `celery` has
     ordinary = celery.jobseal.shared and options.kind == "tool"
     queues = [celery.conf.task_default_queue if name == "default" else name for name in options.queues]
