@@ -93,6 +93,10 @@ class Confirmation(_Body):
     confirm: StrictBool = Field(default=False, description="Needed unless the job's `effects` is `none`.")
 
 
+class Steering(_Body):
+    message: str = Field(min_length=1, max_length=limits.STEERING_CHARS)
+
+
 class Lifetime(_Body):
     expires: float = Field(default=3600, gt=0, le=30 * limits.DAY, description="Seconds.")
 

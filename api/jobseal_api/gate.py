@@ -21,7 +21,6 @@ from jobseal.ledger import journal
 from jobseal.ledger.scripts import Flow
 from jobseal.snapshots.order import Options
 from jobseal.telemetry import tracing
-from jobseal.tools.provider import REPAIR
 from jobseal.tools.spec import Spec
 from jobseal_api import problems
 
@@ -69,8 +68,8 @@ class Caller:
             self.actor.must_have(tool.partition("@")[0][:130])
             raise
         self.actor.must_have(spec.alias.base.name if spec.alias else spec.name, spec.name)
-        if spec.name.startswith(REPAIR):
-            self.must_be("admin", "repair providers")
+        if spec.declared.internal:
+            self.must_be("admin", "use an internal tool")
         return spec
 
     def options(self, tenant: str | None) -> Options:

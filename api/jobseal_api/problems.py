@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from jobseal import limits, scrub
-from jobseal.errors import JobsealError, field_errors
+from jobseal.errors import JobsealError, field_errors, in_words
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -54,7 +54,7 @@ def respond(error: JobsealError, headers: dict[str, str] | None = None) -> Respo
 
 
 def bad_request(error: RequestValidationError) -> JobsealError:
-    wrong = ((".".join(map(str, e["loc"][1:])) or e["loc"][0], e["msg"]) for e in error.errors())
+    wrong = ((".".join(map(str, e["loc"][1:])) or e["loc"][0], in_words(e)) for e in error.errors())
     return field_errors("invalid_request", "Bad request", wrong)
 
 

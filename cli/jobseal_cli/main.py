@@ -22,6 +22,7 @@ from jobseal_cli.commands import (
     mending,
     providers,
     services,
+    skills,
     tools,
 )
 
@@ -38,6 +39,7 @@ cli = typer.Typer(
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Start here": [dev.demo, dev.dev, doctor.doctor],
     "Jobs": [tools.tools, jobs.submit, jobs.status, jobs.watch, jobs.list_, jobs.events, jobs.download, jobs.cancel],
+    "Agents": [jobs.steer],
     "Oversight": [approving.approvals, approving.approve, approving.deny, approving.release],
     "When jobs fail": [mending.failures, mending.retry, mending.resolve],
     "Services": [services.api, services.worker, services.poller, services.scheduler],
@@ -52,6 +54,7 @@ cli.command(rich_help_panel="Services", context_settings={"allow_extra_args": Tr
 cli.command(rich_help_panel="Pipelines")(flow.tenant)
 for group in (batch.cli, flow.queues, flow.limits, flow.schedules, flow.webhooks):
     cli.add_typer(group, rich_help_panel="Pipelines")
+cli.add_typer(skills.cli, rich_help_panel="Agents")
 cli.add_typer(providers.cli, rich_help_panel="When jobs fail")
 cli.add_typer(history.cli, rich_help_panel="Oversight")
 cli.add_typer(keys.cli, rich_help_panel="Oversight")

@@ -187,6 +187,11 @@ def _rows(info: JobInfo) -> Iterator[tuple[str, Cell]]:
     for label, other in (("parent", info.parent), ("retry of", info.retry_of), ("retried as", info.retried_as)):
         if other:
             yield label, other
+    for message in info.messages:
+        yield "told", output.line(f"{message.text} ({message.by})")
+    for number, use in enumerate(info.skills):
+        how = f"skipped: {use.skipped}" if use.skipped else "used" if use.used else "not needed"
+        yield "" if number else "skills", f"{use.name}{f'@{use.version}' if use.version else ''} ({how})"
     for warning in info.warnings:
         yield "warning", f"{warning.message} [{warning.code}]"
     if error := info.error:

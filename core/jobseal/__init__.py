@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from jobseal.commands.running import CommandResult
     from jobseal.errors import JobCancelled, JobFailed, JobsealError, NeedsReview
     from jobseal.jobs.handle import Job
-    from jobseal.jobs.records import Event, JobInfo
+    from jobseal.jobs.records import Event, JobInfo, ToolInfo
     from jobseal.running.context import Context
     from jobseal.signals import Aborted, Failed, Pending, Ready, Retry, ToolError, Unavailable
     from jobseal.snapshots.order import Snapshot
@@ -48,6 +48,7 @@ __all__ = [
     "Snapshot",
     "Tool",
     "ToolError",
+    "ToolInfo",
     "Unavailable",
 ]
 
@@ -62,7 +63,7 @@ _HOMES = {
     "commands.running": ["CommandResult"],
     "errors": ["JobCancelled", "JobFailed", "JobsealError", "NeedsReview"],
     "jobs.handle": ["Job"],
-    "jobs.records": ["Event", "JobInfo"],
+    "jobs.records": ["Event", "JobInfo", "ToolInfo"],
     "running.context": ["Context"],
     "signals": ["Aborted", "Failed", "Pending", "Ready", "Retry", "ToolError", "Unavailable"],
     "snapshots.order": ["Snapshot"],

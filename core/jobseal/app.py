@@ -7,7 +7,7 @@ from datetime import timedelta
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from jobseal import limits, parts
 from jobseal.artifacts.artifact import Artifact
@@ -40,6 +40,8 @@ from jobseal.webhooks import signing
 
 if TYPE_CHECKING:
     from celery import Celery
+
+    from jobseal_agent import AgentOptions, Answer, Model
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -127,6 +129,9 @@ class App:
         hold: bool = False,
         limit: str | Sequence[str] = (),
         cost: float | Callable[..., float | Decimal] | None = None,
+        delegates: bool = False,
+        steerable: bool = False,
+        internal: bool = False,
     ) -> _ToolDecorator:
         """Register a typed function, `def` or `async def`. Its first parameter may be a `Context`.
 
@@ -145,9 +150,16 @@ class App:
         hold:       its jobs are admitted, and start only once a person has released them.
         limit:      the names of the limits that its jobs share.
         cost:       an estimate for budgets: a number, or a function of some of its parameters.
+        delegates:  its own code changes nothing. All its effects are its children's, so the mode is applied to each
+                    of those, and not to the tool itself.
+        steerable:  its jobs take messages, which it reads in `ctx.messages`.
+        internal:   it is meant to be a child. The catalog leaves it out, and no key but an admin's may submit it.
         """
         return self._register(  # type: ignore[return-value]
             kind="tool",
+            delegates=delegates,
+            steerable=steerable,
+            internal=internal,
             effect=effect,
             name=name,
             version=version,
@@ -268,6 +280,20 @@ class App:
             return tool
 
         return decorate
+
+    def agent(
+        self,
+        name: str,
+        *,
+        tools: Sequence[Tool[..., Any]],
+        model: "Model | str | Callable[..., Any]",
+        **options: "Unpack[AgentOptions]",
+    ) -> "Tool[..., Answer]":
+        """Register a tool that takes a `request` and `images`, and has a language model work on it with `tools`.
+
+        Each call of the model or of a tool is a child job. `jobseal_agent.AgentOptions` has the options.
+        """
+        return parts.load("agent")(self, name, tools, model, options)  # type: ignore[no-any-return]
 
     def provider(self, name: str, *, max_in_flight: int | None = None, rate: str | None = None) -> Provider:
         """Declare a provider's limits, for the tools and generations that name it. `rate` is as "600/m"."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from jobseal import limits
+
 if TYPE_CHECKING:
     from jobseal.jobs.records import JobInfo
 
@@ -18,6 +20,7 @@ REFUSALS: dict[str, tuple[int, str]] = {
     "self_approval": (403, "Have another key decide, or set JOBSEAL_SELF_APPROVAL=true."),
     "batch_not_found": (404, "`jobseal batch list` shows the batches."),
     "schedule_not_found": (404, "`jobseal schedules list` shows the schedules."),
+    "skill_not_found": (404, "`jobseal skills list` shows the skills."),
     "unknown_limit": (404, "`jobseal limits list` shows the limits."),
     "unknown_queue": (404, "`jobseal queues list` shows the queues."),
     "event_not_found": (404, "Check the id. Without JOBSEAL_ARCHIVE, events go when their job's retention ends."),
@@ -87,6 +90,17 @@ class JobsealError(Exception):
 
     def __str__(self) -> str:
         return f"{self.message} {self.next}".strip()
+
+
+_PATTERNS = {
+    limits.NAME_PATTERN: "Must be up to 64 letters, digits, `_`, `.` or `-`",
+    limits.BATCH_NAME_PATTERN: "Must be up to 128 letters, digits, spaces or any of `_.()+@=-`",
+}
+
+
+def in_words(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, without its jargon."""
+    return _PATTERNS.get(problem.get("ctx", {}).get("pattern")) or str(problem["msg"]).removeprefix("Value error, ")
 
 
 def field_errors(code: str, subject: str, problems: Iterable[tuple[str, str]]) -> JobsealError:

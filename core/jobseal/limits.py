@@ -28,6 +28,12 @@ EVENTS_PER_JOB = 5000  # beyond this the oldest go
 PAGE_ITEMS = 500
 INTENT_CHARS = 2000  # also an approver's note
 KEY_TOOLS = 1000
+MESSAGES = 100  # to one job
+STEERING_CHARS = 16_000
+SKILLS = 1000  # of one tenant, and of the shared ones
+SKILL_VERSIONS = 1000
+SKILL_ATTACHMENTS = 200
+SKILL_CHARS = 200_000
 
 BATCH_NAME_PATTERN = r"^\w[\w .()+@=-]{0,127}$"
 BATCH_ROWS = 10_000_000

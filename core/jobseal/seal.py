@@ -18,6 +18,7 @@ Purpose = Literal[
     "webhook",
     "webhook-key",
     "watch",
+    "message",
 ]
 
 

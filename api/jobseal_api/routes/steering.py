@@ -1,11 +1,11 @@
-"""Cancelling, retrying and resolving: one job, or many."""
+"""Cancelling, steering, retrying and resolving: one job, or many."""
 
 from jobseal.errors import JobsealError
-from jobseal.jobs import operations
+from jobseal.jobs import operations, steering
 from jobseal.jobs.records import BulkOutcome, Decision, JobInfo
 from jobseal.ledger.scripts import Flow
 from jobseal_api import gate
-from jobseal_api.bodies import BulkResolution, BulkRetry, Confirmation
+from jobseal_api.bodies import BulkResolution, BulkRetry, Confirmation, Steering
 from jobseal_api.gate import Authenticated, Caller
 
 router = gate.router("Steering")
@@ -16,6 +16,13 @@ async def cancel_job(id: str, caller: Authenticated) -> JobInfo:
     """Ask for the job to stop. It is final only once its code has stopped, and a completed result wins."""
     caller.must_be("submitter", "cancel jobs")
     return await caller.run(operations.cancel(id, caller.actor))
+
+
+@router.post("/jobs/{id}/steer")
+async def steer_job(id: str, body: Steering, caller: Authenticated) -> JobInfo:
+    """Give an agent, or another steerable tool, a message. What it chose before and has not begun is dropped."""
+    caller.must_be("submitter", "steer jobs")
+    return await caller.run(steering.steer(caller.deployment, id, caller.actor, body.message))
 
 
 @router.post("/jobs/{id}/retry", status_code=202)

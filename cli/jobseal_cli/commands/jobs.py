@@ -176,6 +176,15 @@ def cancel(id: JobId, wait: Wait = False, as_json: AsJson = False) -> None:
     showing.job(showing.follow({info.tool: job})[0] if wait else info, as_json=as_json)
 
 
+def steer(
+    id: JobId, message: Annotated[str, typer.Argument(help="What it should know.")], as_json: AsJson = False
+) -> None:
+    """Give a running agent a message. What it chose before and has not begun is dropped."""
+    from jobseal_cli import showing
+
+    showing.job(jobseal.Client().job(id).steer(message), as_json=as_json)
+
+
 def report(
     job: Job[Any], label: str, *, wait: bool, as_json: bool, timeout: float | None = None, folder: Path | None = None
 ) -> None:

@@ -108,6 +108,10 @@ class Remote:
         body = {"approve": approve, "jobs": rulings}
         return self.http.request(BulkOutcome.model_validate, "POST", "/v1/approvals", body=body, once=True)
 
+    def steer(self, id: str, message: str) -> Action[JobInfo]:
+        path = f"{_job(id)}/steer"
+        return self.http.request(JobInfo.model_validate, "POST", path, body={"message": message}, once=True)
+
     def release(self, id: str) -> Action[JobInfo]:
         return self.http.request(JobInfo.model_validate, "POST", f"{_job(id)}/release")
 

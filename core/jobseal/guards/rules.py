@@ -10,7 +10,9 @@ from jobseal.jobs.records import Mode, Verdict
 if TYPE_CHECKING:
     from jobseal.tools.spec import Declaration
 
-Rule = Literal["read", "full", "ask", "always", "again", "read_only", "needs_ask", "needs_full", "not_listed"]
+Rule = Literal[
+    "read", "delegates", "full", "ask", "always", "again", "read_only", "needs_ask", "needs_full", "not_listed"
+]
 
 MODES: tuple[Mode, ...] = get_args(Mode)  # the strictest first
 _VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # the strictest last
@@ -19,6 +21,7 @@ _RUNS = "Nothing: it runs when its turn comes."
 _APPROVE = "An approver decides with `jobseal approve` or `jobseal deny`."
 _RULES: dict[str, tuple[Verdict, str, str]] = {
     "read": ("allowed", "`{}` only reads.", _RUNS),
+    "delegates": ("allowed", "`{}` acts only through its children, and each of those is checked.", _RUNS),
     "full": ("allowed", "The mode `full` allows `{}`.", _RUNS),
     "ask": ("approval_needed", "`{}` has side effects, and the mode is `ask`.", _APPROVE),
     "always": ("approval_needed", "`{}` always needs approval.", _APPROVE),
@@ -33,12 +36,14 @@ _RULES: dict[str, tuple[Verdict, str, str]] = {
 def rule_for(declared: Declaration, mode: Mode) -> Rule:
     if MODES.index(mode) < MODES.index(declared.requires):
         return "needs_full" if declared.requires == "full" else "needs_ask"
-    if declared.effect != "read" and mode == "read_only":
+    if declared.effect != "read" and mode == "read_only" and not declared.delegates:
         return "read_only"
     if declared.approval == "always":
         return "always"
     if declared.effect == "read":
         return "read"
+    if declared.delegates:
+        return "delegates"
     return "ask" if mode == "ask" else "full"
 
 

@@ -63,7 +63,7 @@ def sealed(deployment: Deployment, order: Order) -> str:
 def reopen(deployment: Deployment, snapshot: str, mode: Mode = "full") -> Order:
     """A snapshot's order, held to today's rules and to the mode of whoever submits it, if those are stricter."""
     order = Order.open(deployment, snapshot)
-    order.tighten(mode if mode != "full" and order.effect != "read" else order.rule, mode)
+    order.tighten(mode if mode != "full" and order.effect != "read" and order.rule != "delegates" else order.rule, mode)
     for spec in filter(None, (deployment.spec_for(name, order.version) for name in {order.tool, order.name})):
         order.tighten(rules.rule_for(spec.declared, order.mode or "full"))
         if spec.declared.hold and not order.dry_run:

@@ -15,7 +15,7 @@ from jobseal.artifacts import links
 from jobseal.errors import JobsealError
 from jobseal.guards import approvals
 from jobseal.guards.actor import TRUSTED
-from jobseal.jobs import admission, operations, watching
+from jobseal.jobs import admission, operations, steering, watching
 from jobseal.jobs.backend import Action
 from jobseal.jobs.handle import Job
 from jobseal.jobs.records import Decision, Event, JobArtifact, JobInfo, Page, Ruling, SignedUrl
@@ -65,6 +65,9 @@ class Direct:
 
     def decide(self, id: str, ruling: Ruling, approve: bool) -> Action[JobInfo]:
         return self._deployment.ledger.action(approvals.decide(self._deployment, id, TRUSTED, ruling, approve=approve))
+
+    def steer(self, id: str, message: str) -> Action[JobInfo]:
+        return self._deployment.ledger.action(steering.steer(self._deployment, id, TRUSTED, message))
 
     def release(self, id: str) -> Action[JobInfo]:
         return self._deployment.ledger.action(approvals.release(self._deployment, id, TRUSTED))

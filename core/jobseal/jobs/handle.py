@@ -79,6 +79,13 @@ class Job(Generic[R]):
     async def acancel(self) -> JobInfo:
         return await self._backend.cancel(self.id).arun()
 
+    def steer(self, message: str) -> JobInfo:
+        """Tell an agent, or another `steerable` tool, something new. What it chose before and has not begun is dropped."""
+        return self._backend.steer(self.id, message).run()
+
+    async def asteer(self, message: str) -> JobInfo:
+        return await self._backend.steer(self.id, message).arun()
+
     def retry(self, *, confirm: bool = False) -> "Job[R]":
         """Run the call again as a new job. If this one may have had effects, that takes `confirm`."""
         return Job(self._backend, self._backend.retry(self.id, confirm).run().id)

@@ -6,8 +6,9 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from jobseal import limits
 from jobseal.artifacts.artifact import Artifact
-from jobseal.errors import JobsealError, field_errors
+from jobseal.errors import JobsealError, field_errors, in_words
 from jobseal.signals import Effects
+from jobseal.skills.records import SkillUse
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -34,7 +35,7 @@ def checked(model: type[M], subject: str, /, **fields: Any) -> M:
     try:
         return model(**fields)
     except ValidationError as error:
-        wrong = ((".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")) for e in error.errors())
+        wrong = ((".".join(map(str, e["loc"])), in_words(e)) for e in error.errors())
         raise field_errors("invalid_request", subject, wrong) from None
 
 
@@ -119,6 +120,14 @@ class Ruling(BaseModel):
     note: str | None = Field(default=None, max_length=limits.INTENT_CHARS)
 
 
+class Message(BaseModel):
+    """What a caller told a job that was under way."""
+
+    text: str
+    by: str
+    at: AwareDatetime
+
+
 class JobInfo(BaseModel):
     id: str
     tool: str
@@ -154,6 +163,8 @@ class JobInfo(BaseModel):
     generation: Generation | None = None
     artifacts: list[JobArtifact] = []
     warnings: list[JobWarning] = []
+    messages: list[Message] = []
+    skills: list[SkillUse] = []
     estimate: float | None = None
     cost: float | None = None
     after: list[str] = Field(default=[], description="The jobs, and as `batch:ID` the batches, that it runs after.")
@@ -292,6 +303,8 @@ class ToolInfo(BaseModel):
     requires: Mode = Field(description="The narrowest permission mode that may call it.")
     approval: Literal["always"] | None
     hold: bool
+    delegates: bool = Field(default=False, description="The mode applies to its children, and not to itself.")
+    steerable: bool = False
     limits: list[str] = []
     alias_of: str | None = Field(default=None, description="The tool that this one narrows.")
     fixed: dict[str, Any] = Field(default={}, description="The arguments that an alias fixes.")

@@ -77,6 +77,10 @@ TEMPLATES = {
     "holds": "holds:{}",  # per job or batch: the set of files that it takes or made
     "held": "held",  # hash: file -> how many jobs hold it
     "condemned": "condemned:{}",  # a file that is being deleted; expires
+    # Skills, per tenant and * for the shared ones
+    "skills": "skills:{}",  # hash: name -> its versions' statuses, and its attachments
+    "skill_texts": "skill-texts:{}",  # hash: digest -> description and text
+    "skill_outcomes": "skill-outcomes",  # hash: SCOPE/NAME@VERSION|STATE -> how many jobs that used it ended so
     # History
     "journal": "journal",  # refusals and operators' acts, numbered along with the jobs
     "refusals": "refusals",  # hash: actor -> how many were journalled this minute; expires

@@ -59,8 +59,8 @@ class Ledger:
                 return done.value  # type: ignore[no-any-return]
             reply = await self._apersist(lambda call=call: self._exchange(call), while_)  # type: ignore[misc]
 
-    def action(self, flow: Flow[T]) -> Action[T]:
-        return Action(partial(self.run, flow), partial(self.arun, flow))
+    def action(self, flow: Flow[T], *, while_: Callable[[], bool] | None = None) -> Action[T]:
+        return Action(partial(self.run, flow, while_=while_), partial(self.arun, flow, while_=while_))
 
     def inspect(self) -> Server:
         return self._persist(lambda: server.inspect(self.keys), None)

@@ -1,6 +1,7 @@
 """A job as the ledger stores it, and as callers see it."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -17,14 +18,17 @@ from jobseal.jobs.records import (
     JobArtifact,
     JobError,
     JobInfo,
+    Message,
     Preflight,
     Progress,
     Provenance,
 )
+from jobseal.skills.records import SkillUse
 
 # What the ledger itself decides has no stored text. These are by cause.
 _MESSAGES = {
     "cancelled": "The job was cancelled.",
+    "superseded": "Its parent was sent a message before it had started.",
     "denied": "An approver denied the job.",
     "stale": "The job had not started by its `start_by`, so it never will.",
     "approval_expired": "The job's approval expired before it was decided, or before the job could start.",
@@ -102,6 +106,8 @@ class Stored:
             generation=self._generation(),
             artifacts=[self._artifact(file) for file in files if file],
             warnings=[self._json(name) for name in sorted(self.data) if name.startswith("warning:")],
+            messages=self._messages(),
+            skills=self._skills(),
             provider=record.get("provider"),
             cancel_requested="cancel" in record,
             created_at=moment(record.get("created")),
@@ -109,6 +115,22 @@ class Stored:
             started_at=moment(record["started"]) if "started" in record else None,
             finished_at=moment(record.get("changed")) if state in FINAL else None,
         )
+
+    def messages(self) -> list[tuple[str, str]]:
+        """Each one's seal and JSON."""
+        texts = (self.data.get(f"message:{n + 1}", "") for n in range(integer(self.record.get("messages"))))
+        return [(text[:64], text[65:]) for text in texts]
+
+    def _messages(self) -> list[Message]:
+        with suppress(ValueError):
+            return [Message.model_validate_json(body) for _, body in self.messages()]
+        return []
+
+    def _skills(self) -> list[SkillUse]:
+        uses = [SkillUse(**each) for each in self._json("skills") or ()]
+        for use in uses:
+            use.used = not use.skipped and f"used:{use._id(self.record['tenant'])}" in self.data
+        return uses
 
     def _approval(self) -> Approval | None:
         record = self.record

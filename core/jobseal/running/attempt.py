@@ -33,7 +33,7 @@ def run_attempt(runtime: Runtime, claim: Claim, abort: Abort, notes: Notes) -> O
     try:
         value = _run_async(runtime, ctx, call) if call.spec.is_async else _run_sync(runtime, ctx, call)
     except BaseException as error:
-        if awaited := ctx._awaited:  # however it surfaced: a task group wraps it
+        if (awaited := ctx._awaited) is not None:  # however it surfaced: a task group wraps it
             return Outcome("waiting", value=awaited)
         return _outcome_of(error, call.spec, claim, abort)
     try:
@@ -94,6 +94,8 @@ async def _cancellable(abort: Abort, coroutine: Any) -> Any:
 def _outcome_of(error: BaseException, spec: Spec, claim: Claim, abort: Abort) -> Outcome:
     if outcome := outcomes.chosen(error, spec, claim):
         return outcome
+    if isinstance(error, Unverified):
+        return failure("unverified", error.code, str(error))
     effects, delay = _effects(spec, "possible"), outcomes.pause(None, spec, claim.count("failures"))
     # Whatever a tool raises once it was told to stop, the abort is the cause.
     if reason := abort.reason or (error.reason if isinstance(error, Aborted) else None):

@@ -26,11 +26,12 @@ from jobseal.signals import AbortReason, ToolError
 if TYPE_CHECKING:
     from jobseal.artifacts.store import Store
     from jobseal.jobs.handle import Job
-    from jobseal.jobs.records import JobInfo
+    from jobseal.jobs.records import JobInfo, Message
     from jobseal.ledger.attempts import Claim, NoteType
     from jobseal.running.abort import Abort
     from jobseal.running.family import Family
     from jobseal.running.runtime import Runtime
+    from jobseal.skills.using import Skills
     from jobseal.tools.tool import Tool
 
 T = TypeVar("T")
@@ -144,6 +145,10 @@ class Context:
         """
         return tool._through(self._family, key)
 
+    def find_child(self, key: str) -> Job[Any] | None:
+        """The child that this or an earlier attempt submitted with that key."""
+        return self._family.find(key)
+
     def wait(self, children: Iterable[Job[Any]] | None = None) -> None:
         """Return once these children, or all, have ended. If they have not, the attempt stops here and gives its
         slot up, and the tool later runs again from its start. A child's `result()` does the same."""
@@ -152,6 +157,14 @@ class Context:
     def upstream(self) -> Iterator[JobInfo]:
         """The jobs that this one was submitted `after`, a batch's in the order of its rows. Results are JSON."""
         return self._family.upstream()
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        """What callers had told a `steerable` job when this attempt began.
+
+        If another comes, the tool runs again from its start in place of adding a child or returning.
+        """
+        return self._family.messages()
 
     @property
     def scheduled_for(self) -> datetime | None:
@@ -198,6 +211,13 @@ class Context:
         if value is None:
             raise SecretMissing(f"The secret `{name}` is not set.", effects=self._effects_so_far)
         return value
+
+    def skills(self, *wanted: str) -> Skills:
+        """The guidance for this job: skills by "NAME" or "NAME@VERSION", and those attached to "tool:NAME" and the like.
+
+        The job's first call settles which versions it gets, and every later one gives the same.
+        """
+        return self._runtime.skills(self._runtime.deployment, self._claim, wanted, lambda: not self._abort.reason)
 
     @overload
     def resource(self, function: Callable[[], AsyncIterator[T]]) -> Awaitable[T]: ...

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, get_args
 from jobseal import canonical, limits
 from jobseal.batches.exporting import every_row
 from jobseal.errors import JobsealError
-from jobseal.jobs import admission, operations
+from jobseal.jobs import admission, operations, steering
 from jobseal.jobs.backend import Action
 from jobseal.jobs.direct import Direct
 from jobseal.jobs.handle import Job
-from jobseal.jobs.records import FINAL, Effect, JobInfo
+from jobseal.jobs.records import FINAL, Effect, JobInfo, Message
 from jobseal.ledger import jobs
 from jobseal.ledger.scripts import Flow
 from jobseal.ledger.views import integer
@@ -40,7 +40,7 @@ class Family(Direct):
 
     def __init__(self, deployment: Deployment, claim: Claim, abort: Abort) -> None:
         super().__init__(deployment)
-        self.awaited: str | None = None  # what it was suspended for, as the ledger names it
+        self.awaited: str | None = None  # what it was suspended for, as the ledger names it; empty for a message
         self._claim = claim
         self._abort = abort
         self._counts = Counter[str]()
@@ -71,7 +71,7 @@ class Family(Direct):
                 self._suspend([id])
             return job
 
-        return self._deployment.ledger.action(read())
+        return self._deployment.ledger.action(read(), while_=self._going)
 
     def wait(self, children: Iterable[Job[Any]] | None) -> None:
         self._must_be_repeatable()
@@ -92,6 +92,15 @@ class Family(Direct):
         if pending:
             self._suspend(pending)
 
+    def find(self, key: str) -> Job[Any] | None:
+        id = self._id_for(canonical.digest(key)[:32])
+        return Job(self, id) if self._exists(id) else None
+
+    def messages(self) -> list[Message]:
+        if not (count := self._claim.count("heard")):
+            return []
+        return self._deployment.ledger.run(steering.heard(self._deployment, self._claim.id, count), while_=self._going)
+
     def upstream(self) -> Iterator[JobInfo]:
         for target in filter(None, self._claim.record.get("after", "").split(",")):
             if target.startswith("b:"):
@@ -108,8 +117,14 @@ class Family(Direct):
         if order.key == canonical.digest(_UNKEYED)[:32]:
             self._counts[order.name] += 1
             order.key = f"{order.name} {self._counts[order.name]}"
-        order.id, order.key, order.parent = canonical.digest(f"{record['id']} {order.key}")[:32], None, record["id"]
+        order.id, order.key, order.parent = self._id_for(order.key), None, record["id"]
         return order
+
+    def _id_for(self, key: str | None) -> str:
+        return canonical.digest(f"{self._claim.id} {key}")[:32]
+
+    def _exists(self, id: str) -> bool:
+        return bool(self._deployment.ledger.run(jobs.glance([id]), while_=self._going)[id])
 
     def _admit(self, order: Order) -> Flow[str]:
         try:
@@ -117,6 +132,8 @@ class Family(Direct):
         except JobsealError as error:
             if error.code == "parent_stopped":
                 raise Aborted("cancelled") from None
+            if error.code == "steered":
+                self._suspend([])
             raise
 
     def _suspend(self, targets: list[str]) -> NoReturn:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from jobseal import limits
 from jobseal.running.abort import Abort
+from jobseal.skills import using
 
 if TYPE_CHECKING:
     from jobseal.app import App
@@ -35,6 +36,7 @@ class Runtime:
         self.deployment = app._deployment
         self.hooks = app._hooks
         self.family: Callable[[Deployment, Claim, Abort], Family] = _family
+        self.skills = using.of_job
         self._registered = app._resources
         self._during_setup = during_setup
         self._resources: dict[Callable[..., Any], Any] = {}

@@ -78,7 +78,9 @@ class Options:
             wrong.append(("intent", f"Must be text of at most {limits.INTENT_CHARS} characters"))
         if not (new.start_by is None or isinstance(new.start_by, timedelta) or getattr(new.start_by, "tzinfo", None)):
             wrong.append(("start_by", "Must be a timedelta, or a datetime with a time zone"))
-        if len(new.after) > limits.UPSTREAM or not all(map(_TARGET.fullmatch, new.after)):
+        if not all(map(_TARGET.fullmatch, new.after)):
+            wrong.append(("after", "Must name jobs by their whole ids, of 32 hex digits, or batches as `batch:NAME`"))
+        if len(new.after) > limits.UPSTREAM:
             wrong.append(("after", f"Must be up to {limits.UPSTREAM} jobs or batches; put more in a batch"))
         if new.when not in ("succeeded", "finished"):
             wrong.append(("when", "Must be succeeded or finished"))

@@ -29,6 +29,7 @@ from jobseal.running.attempt import aborted, run_attempt
 from jobseal.running.family import Family
 from jobseal.running.runtime import Runtime
 from jobseal.running.step import run_step
+from jobseal.skills import using
 from jobseal.snapshots.order import Order, sealed_text
 from jobseal.snapshots.prepare import prepare
 from jobseal.testing.sandbox import Sandbox
@@ -126,6 +127,7 @@ class Trial:
         runtime = Runtime(self._app)
         runtime.deployment = self._deployment
         runtime.family = lambda *parts: _Family(self._app, self._upstream, *parts)
+        runtime.skills = lambda deployment, claim, wanted, going: using.without_library(wanted)
         try:
             generation = self._record["kind"] == "generation"
             self._settle(runtime.wait(self._steps(runtime)) if generation else self._attempt(runtime))
@@ -249,6 +251,9 @@ class _Family(Family):
 
     def upstream(self) -> Iterator[JobInfo]:
         return iter(self._upstream)
+
+    def _exists(self, id: str) -> bool:
+        return id in self._children
 
 
 def _is_file(hint: Any) -> bool:

@@ -21,7 +21,6 @@ from jobseal.errors import JobsealError
 from jobseal.jobs.records import CatalogInfo, LoadError
 from jobseal.tools import alias
 from jobseal.tools import spec as specs
-from jobseal.tools.provider import REPAIR
 from jobseal.tools.signature import DefinitionError
 from jobseal.tools.spec import Spec
 
@@ -104,8 +103,8 @@ class Catalog:
         return [spec for spec in self.specs() if not spec.alias]
 
     def info(self) -> CatalogInfo:
-        """What callers are shown, which leaves out the tools that run providers' repair hooks."""
-        tools = [spec.info for spec in self.specs() if not spec.name.startswith(REPAIR)]
+        """What callers are shown."""
+        tools = [spec.info for spec in self.specs() if not spec.declared.internal]
         return CatalogInfo(tools=tools, load_errors=self.load_errors())
 
     def load_errors(self) -> list[LoadError]:

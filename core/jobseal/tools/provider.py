@@ -19,7 +19,7 @@ F = TypeVar("F", bound=Callable[[Context], Any])
 WebhookReader = Callable[[Mapping[str, str], bytes], Awaitable[str | None]]
 """Verifies a webhook, and gives the provider's id of the job that it is about."""
 
-REPAIR = "_repair."  # the tools that run repair hooks. Only an admin may submit them.
+REPAIR = "_repair."  # the names of the tools that run repair hooks begin so
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -50,5 +50,5 @@ class Provider:
                 ctx._runtime.wait(pending)
             ctx._runtime.deployment.ledger.run(providers.act(self.name, "repair"))
 
-        self.app.tool(effect="write", name=REPAIR + self.name, timeout=300)(run)
+        self.app.tool(effect="write", name=REPAIR + self.name, timeout=300, internal=True)(run)
         return hook

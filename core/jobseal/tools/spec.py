@@ -54,6 +54,9 @@ class Declaration(BaseModel):
     requires: Mode = "read_only"
     approval: Literal["always"] | None = None
     hold: bool = False
+    delegates: bool = False
+    steerable: bool = False
+    internal: bool = False
     limit: Annotated[tuple[Name, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
     cost: Money | Callable[..., float | Decimal] | None = None
     poll_every: Seconds = 2
@@ -204,6 +207,8 @@ def build(target: Any, options: dict[str, Any], rehearse: Callable[..., Any] | N
     for option, names in (("identity", spec.identity_parameters), ("cost", spec.cost_parameters)):
         if unknown := set(names) - signature.model.model_fields.keys():
             raise DefinitionError(f"`{option}` takes `{min(unknown)}`, which is not a parameter of the tool.")
+    if declared.steerable and not spec.repeatable:
+        raise DefinitionError("A message makes a `steerable` tool run again, so it must be `idempotent`.")
     _ = spec.info  # a type without a JSON Schema fails here, and not in someone's request
     return spec
 

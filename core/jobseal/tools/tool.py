@@ -12,8 +12,9 @@ from jobseal.batches.direct import DirectBatches, DirectDock
 from jobseal.batches.handle import Batch
 from jobseal.batches.records import Plan, Terms
 from jobseal.batches.submitting import Submission, rows_of
+from jobseal.guards import rules
 from jobseal.jobs.handle import Job
-from jobseal.jobs.records import Mode, When, checked
+from jobseal.jobs.records import Effect, Mode, Preflight, ToolInfo, When, checked
 from jobseal.snapshots.order import Options, Order, Snapshot
 from jobseal.snapshots.prepare import prepare
 from jobseal.tables.options import ReadingKeywords
@@ -23,6 +24,7 @@ from jobseal.tools.spec import Spec
 
 if TYPE_CHECKING:
     from jobseal.app import App
+    from jobseal.deployment import Deployment
     from jobseal.running.family import Family
 
 P = ParamSpec("P")
@@ -40,6 +42,28 @@ class Tool(Generic[P, R]):
         self._registration = registration
         self._options = Options()
         self._family: Family | None = None
+        self._as_json = False
+
+    @property
+    def effect(self) -> Effect:
+        effect: Effect = (self._registration.narrows or self._registration).options["effect"]
+        return effect
+
+    @property
+    def info(self) -> ToolInfo:
+        """Its entry in the catalog. Reading it loads the catalog, so wait until the app's modules are imported."""
+        return self._spec.info
+
+    @property
+    def preflight(self) -> Preflight:
+        """What would be decided about a call, in the mode that it would have."""
+        return Preflight(**rules.describe(rules.rule_for(self._spec.declared, self._terms.mode), self.name))
+
+    def from_json(self) -> Tool[..., R]:
+        """A copy of the tool whose arguments are JSON values, read as the API reads them."""
+        other = copy.copy(self)
+        other._as_json = True
+        return other
 
     def options(
         self,
@@ -146,12 +170,20 @@ class Tool(Generic[P, R]):
     def _spec(self) -> Spec:
         return self.app._catalog.spec_of(self._registration)
 
+    @property
+    def _terms(self) -> Options:
+        return self._family.options(self._options) if self._family else self._options
+
+    @property
+    def _deployment(self) -> Deployment:
+        return self._family._deployment if self._family else self.app._deployment
+
     def _submission(self, rows: Any, constants: Mapping[str, Any] | None, reading: ReadingKeywords) -> Submission:
-        deployment, spec = self.app._deployment, self._spec
-        given = rows_of(
-            rows, lambda: spec.info.input_schema, constants, reading, deployment.store(self._options.tenant).put
+        deployment, spec, options = self._deployment, self._spec, self._terms
+        given = rows_of(rows, lambda: spec.info.input_schema, constants, reading, deployment.store(options.tenant).put)
+        return Submission(
+            DirectDock(deployment, spec, options, as_json=self._as_json or isinstance(given, Table)), given
         )
-        return Submission(DirectDock(deployment, spec, self._options, as_json=isinstance(given, Table)), given)
 
     def _through(self, family: Family, key: str | None) -> Self:
         other = copy.copy(self)
@@ -160,9 +192,8 @@ class Tool(Generic[P, R]):
 
     def _order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Order:
         spec = self._spec
-        options = self._family.options(self._options) if self._family else self._options
-        deployment = self._family._deployment if self._family else self.app._deployment
-        return prepare(deployment, spec, spec.signature.bind(self.name, args, kwargs), options)
+        arguments = spec.signature.bind(self.name, args, kwargs)
+        return prepare(self._deployment, spec, arguments, self._terms, as_json=self._as_json)
 
     if not TYPE_CHECKING:  # a type checker should go on refusing these
 

@@ -39,6 +39,7 @@ end
 local parent = record.parent and load(record.parent)
 if record.parent then
   if not parent or parent.token ~= A.parent_token or parent.cancel then return {'parent_stopped'} end
+  if parent.messages ~= parent.heard then return {'steered'} end
   if number(parent.depth) >= GENERATIONS_OF_JOBS then return {'too_deep', GENERATIONS_OF_JOBS} end
   if redis.call('ZCARD', K.children(parent.id)) >= CHILDREN then return {'too_many_children', CHILDREN} end
 end

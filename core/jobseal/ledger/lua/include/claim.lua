@@ -6,7 +6,7 @@ local function claim(worker, token)
   if answer then return answer end
   local job = take_ready(worker)
   if not job then return {} end
-  local fields = {attempt = number(job.attempt) + 1, started = job.started or now}
+  local fields = {attempt = number(job.attempt) + 1, started = job.started or now, heard = job.messages}
   move(job, 'running', grant(job, worker, token, fields), {worker = worker})
   return {as_claim(job)}
 end

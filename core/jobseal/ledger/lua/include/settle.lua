@@ -81,6 +81,7 @@ end
 -- The tool waits for the children in `targets`, holding no slot, and then runs again.
 local function suspend(job, fields, targets)
   if job.cancel then return again(job, fields, {}, 0) end
+  fields.crashes = false  -- it got somewhere, so earlier ones were not its doing
   put(job, {waits = await(job, targets)})
   advance(job, fields)
 end
@@ -107,6 +108,7 @@ local function settle(job, why)
   if job.reserved and cost_nothing(job, why) then unreserve(job, number(job.reserved)) end
   report_health(job, why)
   if kind == 'waiting' then return suspend(job, fields, why.value) end
+  if kind == 'succeeded' and job.messages ~= job.heard and not job.cancel then return suspend(job, fields) end
   if kind == 'succeeded' then return succeed(job, fields, why.value, why.artifact) end
   if kind == 'failed' or kind == 'cancelled' then return stop(job, kind, fields, why) end
   if kind == 'unknown' or kind == 'unverified' then

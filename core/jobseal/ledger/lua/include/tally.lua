@@ -22,6 +22,9 @@ local function tally_move(job, state)
   if IN_FLIGHT[state] and job.state == 'queued' then
     observe('wait', job, now - number(job.changed))
   elseif FINAL[state] or state == 'needs_review' then
+    if job.skills and FINAL[state] then
+      for skill in items(job.skills) do redis.call('HINCRBY', K.skill_outcomes, skill .. '|' .. state, 1) end
+    end
     if job.started then observe(state, job, now - number(job.started)) else tally(state, job, 'unstarted', 1) end
   end
 end

@@ -1,0 +1,38 @@
+"""An agent as it was declared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from jobseal import Tool
+from jobseal_agent.models import Model, Reply
+
+
+class Terms(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    instructions: str = ""
+    skills: list[str] = []
+    max_steps: int = Field(default=20, ge=1, le=100)
+    max_tokens: int = Field(default=1_000_000, ge=1)
+    max_cost: float | None = Field(default=None, gt=0)
+    max_answer: int = Field(default=8000, ge=1)
+
+
+@dataclass(frozen=True)
+class Voice:
+    """A model, and the tool whose jobs call it."""
+
+    model: Model
+    tool: Tool[..., Reply]
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    tools: Sequence[Tool[..., Any]]
+    terms: Terms
+    voice: Voice
+    describer: Voice | None

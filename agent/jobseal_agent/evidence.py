@@ -1,0 +1,52 @@
+"""What came of a child job, as the model reads it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from jobseal import Context, JobInfo
+
+
+def as_data(value: Any) -> str:
+    """JSON without a `<`, so that nothing in it can close its tag, or pass for a user's message or a special token."""
+    return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
+
+
+def text_of(ctx: Context, job: JobInfo) -> str:
+    if job.result_artifact:
+        return as_data(json.loads(ctx.artifact(job.artifact(job.result_artifact).reference()).read()))
+    if job.state == "succeeded" or job.error is None:
+        return as_data(job.result)
+    error = job.error.model_dump(include={"code", "message", "effects", "details"}, exclude_defaults=True)
+    return as_data(
+        {"error": error} | ({"approver_said": job.approval.note} if job.approval and job.approval.note else {})
+    )
+
+
+def files_of(job: JobInfo) -> Iterator[dict[str, Any]]:
+    """The job's own files, and no reference that merely appears in its result. An image's preview is left out."""
+    returned = {each["sha256"]: each for each in _references(job.result)}
+    parts = {
+        each[part]["sha256"]
+        for each in returned.values()
+        for part in ("preview", "original")
+        if _is_file(each.get(part))
+    }
+    for artifact in job.artifacts:
+        if artifact.name != job.result_artifact and artifact.sha256 not in parts - returned.keys():
+            size = {
+                side: value for side, value in returned.get(artifact.sha256, {}).items() if side in ("width", "height")
+            }
+            yield artifact.reference().model_dump() | size
+
+
+def _references(value: Any) -> Iterator[dict[str, Any]]:
+    if _is_file(value):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _references(item)
+
+
+def _is_file(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("sha256"), str) and "media_type" in value

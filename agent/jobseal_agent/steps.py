@@ -1,0 +1,123 @@
+"""A run's child jobs, within its limits.
+
+Each child's key is its place in the run, and a child is looked for before one is submitted. So an attempt that begins
+from an older checkpoint finds what was done since, in the same order, and does none of it again.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from jobseal import Context, Job, JobInfo, Tool
+from jobseal_agent import evidence, models
+from jobseal_agent.agent import Terms, Voice
+from jobseal_agent.models import Phase, Prompt, Reply
+from jobseal_agent.results import LimitReached, ModelFailed, Usage
+from jobseal_agent.state import Call, Entry, State
+
+INLINE_BYTES = 32 * 1024  # a longer prompt goes to its job as a file, and stays out of Redis
+OVERFLOWS = 3
+_INTENTS: dict[Phase, str] = {
+    "decide": "Decide the next step",
+    "refine": "Fill in the arguments",
+    "respond": "Write the answer",
+    "describe": "Describe an image",
+}
+
+
+class Steered(Exception):
+    """The caller has said something since the decision that was being carried out."""
+
+
+class Steps:
+    def __init__(self, ctx: Context, state: State, terms: Terms) -> None:
+        self._ctx = ctx
+        self._state = state
+        self._terms = terms
+        self._texts: dict[str, str] = {}
+
+    def ask(self, voice: Voice, phase: Phase, write: Callable[[], Prompt]) -> Reply:
+        """`write` is called only if the model has not been asked this already."""
+        for _ in range(OVERFLOWS + 1):
+            _, job = self._child(phase, lambda key: self._submit_prompt(voice, key, write()))
+            if job.error and job.error.code == "context_overflow":
+                self._state.density *= 1.5
+            elif job.state != "succeeded":
+                break
+            else:
+                return self._heard(Reply.model_validate_json(evidence.text_of(self._ctx, job)), job)
+        cause = job.error.message if job.error else job.state
+        raise ModelFailed(f"The call to {phase} failed. {cause}", job=job.id, usage=self._state.usage)
+
+    def act(self, tool: Tool[..., Any], call: Call) -> tuple[str, JobInfo]:
+        """The child's key, and the child once it has ended."""
+
+        def submit(key: str) -> Job[Any]:
+            self._allow(0, tool.plan([call.input]).estimate or 0)
+            self._ctx.progress(None, f"{call.tool}: {call.intent}")
+            return self._ctx.child(tool, key=key).options(intent=call.intent or None).submit(**call.input)
+
+        key, job = self._child(f"call {call.tool}", submit)
+        told = job.result if job.state == "succeeded" else job.error and job.error.details
+        if tool.info.delegates and isinstance(told, dict):  # another agent, whose own children did the spending
+            with suppress(ValidationError):
+                usage = Usage.model_validate(told.get("usage"))
+                self._state.usage.tokens += usage.tokens
+                self._state.usage.cost += usage.cost
+        return key, job
+
+    def read(self, key: str) -> str:
+        if key not in self._texts:
+            child = self._ctx.find_child(key)
+            self._texts[key] = evidence.text_of(self._ctx, child.info()) if child else '"It is no longer stored."'
+        return self._texts[key]
+
+    def listen(self) -> None:
+        """Take the next message, if there is one. One at a time, since an earlier attempt may have had only that."""
+        state = self._state
+        if state.heard < len(self._ctx.messages):
+            state.entries.append(Entry(kind="message", number=state.heard))
+            state.heard, state.place, state.last_effect, state.denied = state.heard + 1, state.place + 1, None, []
+            raise Steered
+
+    def _child(self, purpose: str, submit: Callable[[str], Job[Any]]) -> tuple[str, JobInfo]:
+        key = f"{self._state.place} {purpose}"
+        if not (child := self._ctx.find_child(key)):
+            self.listen()
+            child = submit(key)
+        self._ctx.wait([child])
+        job = child.info()
+        self._state.place += 1
+        self._state.usage.cost = round(self._state.usage.cost + (job.cost or 0), 6)
+        if job.error and job.error.code == "superseded":
+            raise Steered
+        return key, job
+
+    def _submit_prompt(self, voice: Voice, key: str, prompt: Prompt) -> Job[Any]:
+        tokens, user = round(models.estimate(prompt) * self._state.density), None
+        self._allow(tokens + prompt.max_output, voice.model._cost(tokens, prompt.max_output))
+        if len(text := prompt.user.encode()) > INLINE_BYTES:
+            user, prompt.user = self._ctx.save(text, name=f"prompt-{self._state.place}.txt"), ""
+        self._ctx.progress(None, _INTENTS[prompt.phase])
+        tool = self._ctx.child(voice.tool, key=key).options(intent=_INTENTS[prompt.phase])
+        return tool.submit(prompt=prompt, tokens=tokens, user=user)
+
+    def _heard(self, reply: Reply, job: JobInfo) -> Reply:
+        counted, given = reply.input_tokens or 0, job.input or {}
+        self._state.usage.tokens += counted + (reply.output_tokens or 0)
+        if counted > given["tokens"] and not given["prompt"]["images"]:  # this text is denser than was estimated
+            self._state.density *= min(2, counted / given["tokens"])
+        return reply
+
+    def _allow(self, tokens: int, cost: float) -> None:
+        """By the most that the step can take, so that no limit is passed."""
+        usage, terms = self._state.usage, self._terms
+        for limit, used, more, most in (
+            ("tokens", usage.tokens, tokens, terms.max_tokens),
+            ("cost", usage.cost, cost, terms.max_cost),
+        ):
+            if most is not None and used + more > most:
+                message = f"The run's limit on {limit} is {most:,.10g}. It has used {used:,.10g}, and the next step may take {more:,.10g}."
+                raise LimitReached(message, limit=limit, usage=usage)

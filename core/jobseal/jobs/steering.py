@@ -1,0 +1,49 @@
+"""Messages to a job that is under way."""
+
+from __future__ import annotations
+
+import secrets
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from jobseal import canonical, limits, scrub
+from jobseal.errors import JobsealError
+from jobseal.guards import rules
+from jobseal.guards.actor import Actor
+from jobseal.jobs import operations
+from jobseal.jobs.records import JobInfo, Message
+from jobseal.ledger import jobs
+from jobseal.ledger.refusals import accepted
+from jobseal.ledger.scripts import Flow, durable_call
+from jobseal.ledger.views import Stored
+from jobseal.snapshots.restore import Unverified
+
+if TYPE_CHECKING:
+    from jobseal.deployment import Deployment
+
+
+def steer(deployment: Deployment, id: str, actor: Actor, text: str) -> Flow[JobInfo]:
+    if not (isinstance(text, str) and text.strip() and len(text) <= limits.STEERING_CHARS):
+        raise JobsealError("invalid_request", f"A message must be text of 1 to {limits.STEERING_CHARS:,} characters.")
+    job = (yield from operations.steerable(id, actor)).info()
+    spec = deployment.spec_for(job.tool, job.version)
+    if not (spec and spec.declared.steerable):
+        raise JobsealError("wrong_state", f"`{job.tool}` takes no messages.", "Cancel the job, and submit a new one.")
+    if job.approval:
+        raise JobsealError("blocked", "A message would change a job that needs approval.", "Submit a new one.")
+    if job.mode not in rules.MODES[: rules.MODES.index(actor.mode) + 1]:
+        raise JobsealError("blocked", f"The job has the mode `{job.mode}`, which is wider than this key's.")
+
+    said = {"text": scrub.data(text.encode(errors="replace").decode()), "by": actor.principal}
+    body = canonical.plain(said | {"at": datetime.now(UTC).isoformat(), "nonce": secrets.token_hex(8)})
+    message = f"{deployment.sealer.seal('message', f'{id} {body}')} {body}"
+    event = canonical.plain({"message": scrub.message(text, limits.MESSAGE_CHARS), "by": actor.principal})
+    return Stored.parse(accepted((yield durable_call("steer", id=id, message=message, event=event)))).info()
+
+
+def heard(deployment: Deployment, id: str, count: int) -> Flow[list[Message]]:
+    """The job's first so many messages."""
+    sealed = (yield from jobs.get(id)).messages()[:count]
+    if not all(deployment.sealer.verify("message", f"{id} {body}", seal) for seal, body in sealed):
+        raise Unverified("bad_seal", "A message to the job was changed, or was sealed with an unknown secret.")
+    return [Message.model_validate_json(body) for _, body in sealed]

@@ -1,0 +1,30 @@
+-- Give a job a message, and cancel those of its newest children that have done nothing yet.
+-- `message` is sealed, and opaque here. From now on, the attempt that has not read it can neither add a child nor succeed.
+-- Out: {'ok', view} or a refusal. Events: steered; cancelled, for the children.
+--- in: id message event
+--- use: chores
+local job = load(A.id)
+if not job then return {'job_not_found', A.id} end
+local count = number(job.messages)
+for index = count, 1, -1 do
+  if redis.call('HGET', K.data(job.id), 'message:' .. index) == A.message then
+    touch()
+    return {'ok', view(job)}
+  end
+end
+if job.cancel then return {'too_late_to_steer', 'cancelled'} end
+if FINAL[job.state] or job.state == 'needs_review' then return {'too_late_to_steer', job.state} end
+if count >= MESSAGES then return {'too_many_messages', MESSAGES} end
+
+redis.call('HSET', K.data(job.id), 'message:' .. count + 1, A.message)
+put(job, {messages = count + 1})
+emit(job, 'steered', A.event)
+for _, id in ipairs(redis.call('ZRANGE', K.children(job.id), -100, -1)) do
+  local child = load(id)
+  if child and WAITING[child.state] and not child.effects and not child.open_children then
+    withdraw(child)
+    stop(child, 'cancelled', {cancel = '1', due = false}, {code = 'superseded'})
+  end
+end
+do_own_chores()
+return {'ok', view(load(A.id))}
