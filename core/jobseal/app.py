@@ -132,6 +132,7 @@ class App:
         delegates: bool = False,
         steerable: bool = False,
         internal: bool = False,
+        shared: bool = False,
     ) -> _ToolDecorator:
         """Register a typed function, `def` or `async def`. Its first parameter may be a `Context`.
 
@@ -154,12 +155,15 @@ class App:
                     of those, and not to the tool itself.
         steerable:  its jobs take messages, which it reads in `ctx.messages`.
         internal:   it is meant to be a child. The catalog leaves it out, and no key but an admin's may submit it.
+        shared:     for an `async def` that mostly waits: its jobs run in one process, hundreds at a time. If one has
+                    to be killed, the others in that process are interrupted too.
         """
         return self._register(  # type: ignore[return-value]
             kind="tool",
             delegates=delegates,
             steerable=steerable,
             internal=internal,
+            shared=shared,
             effect=effect,
             name=name,
             version=version,

@@ -133,7 +133,11 @@ def check(ledger):
     assert ledger["leases"].keys() | ledger["turns"].keys() | ledger["serves"].keys() <= set(single("workers"))
     assert ledger["worker"].keys() == set(single("workers"))
     capacity = Counter()
+    assert ledger["serves_singly"].keys() | ledger["serves_shared"].keys() <= ledger["serves"].keys()
     for worker, lanes in ledger["serves"].items():
+        assert sorted([*ledger["serves_singly"].get(worker, ()), *ledger["serves_shared"].get(worker, ())]) == sorted(
+            lanes
+        )
         capacity.update(dict.fromkeys(lanes, int(ledger["worker"][worker]["slots"])))
     assert single("capacity") == {name: str(slots) for name, slots in capacity.items()}
 

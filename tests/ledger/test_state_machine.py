@@ -92,7 +92,7 @@ class Ledger(RuleBasedStateMachine):
                 reply = self.cluster.ledger.run(send(call))
                 if call.script != "reap":  # which moves on to the next dead worker
                     assert self.records() == before, f"repeating {call.script} changed a job"
-                if call.script in ("claim", "claim_steps", "finish"):
+                if call.script in ("claim", "claim_shared", "claim_steps", "finish"):
                     assert claimed(call, first) == claimed(call, reply)
                 reply = first
 
@@ -447,7 +447,7 @@ class Ledger(RuleBasedStateMachine):
 
 
 def claimed(call, reply):
-    rows = {"claim": lambda: reply, "claim_steps": lambda: reply[0], "finish": lambda: reply[1]}[call.script]()
+    rows = {"claim_steps": lambda: reply[0], "finish": lambda: reply[1]}.get(call.script, lambda: reply)()
     return sorted((json.loads(row[0])["id"], json.loads(row[0])["token"]) for row in rows)
 
 

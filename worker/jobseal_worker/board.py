@@ -14,16 +14,19 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from jobseal.ledger.attempts import Held, Outcome
 from jobseal.signals import AbortReason
 
 _STATE, _ALIVE = 0, 1  # which byte each lock is on
 _REASONS: tuple[AbortReason, ...] = ("cancelled", "timeout", "shutdown")
 
-_STATUS = struct.Struct("=QQ?dddQ?d")
+_STATUS = struct.Struct("=QQ?dddQ?dd")
 _ORDER = struct.Struct("=QB?")
 _DRAINING = _STATUS.size + _ORDER.size
+_ACTING = slice(_DRAINING + 1, _DRAINING + 33)
+NOBODY = bytes(32)
 SUFFIX = ".slot"
 
 
@@ -39,6 +42,7 @@ class Status(NamedTuple):
     memory: int = 0
     harmless: bool = False  # its effect is `read`
     closing_by: float = math.inf  # it is tearing its resources down, and is to be gone by then
+    pulse: float = 0  # when its event loop last turned, while that holds many leases
 
 
 class AbortOrder(NamedTuple):
@@ -54,14 +58,14 @@ class Board:
         self.path = path
         self.pid, self.id = parse_name(path)
         self._descriptor = os.open(path, os.O_RDWR) if descriptor is None else descriptor
-        self._memory = mmap.mmap(self._descriptor, _DRAINING + 1)
+        self._memory = mmap.mmap(self._descriptor, _ACTING.stop)
 
     @classmethod
     def create(cls, folder: Path) -> "Board":
         """For the calling process. It appears under its name only once it is locked."""
         path = folder / f"{os.getpid()}-{secrets.token_hex(8)}{SUFFIX}"
         descriptor = os.open(draft := path.with_suffix(".new"), os.O_RDWR | os.O_CREAT, 0o600)
-        os.write(descriptor, _STATUS.pack(*Status()).ljust(_DRAINING + 1, b"\0"))
+        os.write(descriptor, _STATUS.pack(*Status()).ljust(_ACTING.stop, b"\0"))
         board = cls(path, descriptor)
         fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, _ALIVE)
         draft.rename(path)
@@ -86,10 +90,14 @@ class Board:
     def draining(self) -> bool:
         return bool(self._memory[_DRAINING])
 
-    def bequeath(self, token: str, outcome: dict[str, Any]) -> None:
-        """Leave an outcome for the supervisor to record once this process and its children are gone."""
+    def act(self, job: bytes) -> None:
+        """Say whose code runs now, among jobs that share the process. If it dies, that job is to blame."""
+        self._memory[_ACTING] = job
+
+    def bequeath(self, outcomes: dict[Held, Outcome]) -> None:
+        """Leave jobs' outcomes for the supervisor to record once this process and its children are gone."""
         draft = self.path.with_suffix(".new")
-        draft.write_text(json.dumps({token: outcome}))
+        draft.write_text(json.dumps([[*held, vars(outcome)] for held, outcome in outcomes.items()]))
         draft.rename(self.path.with_suffix(".outcome"))
 
     # The supervisor's side
@@ -114,15 +122,19 @@ class Board:
     def is_dead(self) -> bool:
         return try_lock(self._descriptor, _ALIVE)
 
-    def remove(self) -> dict[str, dict[str, Any]]:
-        """Returns what the slot bequeathed, by token."""
+    @property
+    def acting(self) -> str:
+        return self._memory[_ACTING].strip(b"\0").decode(errors="replace")
+
+    def remove(self) -> dict[Held, Outcome]:
+        """Returns what the slot bequeathed."""
         will = self.path.with_suffix(".outcome")
-        bequest: dict[str, dict[str, Any]] = json.loads(will.read_text()) if will.exists() else {}
+        bequest = json.loads(will.read_text()) if will.exists() else []
         self._memory.close()
         os.close(self._descriptor)
         will.unlink(missing_ok=True)
         self.path.unlink(missing_ok=True)
-        return bequest
+        return {(job, token): Outcome(**fields) for job, token, fields in bequest}
 
 
 def parse_name(path: Path) -> tuple[int, str]:

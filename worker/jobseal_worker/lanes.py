@@ -2,11 +2,12 @@
 
 from jobseal.flow import controls
 from jobseal.ledger.fleet import Offer
+from jobseal.tools.spec import Spec
 from jobseal_worker.slot import Worker
 
 
 class Lanes:
-    """Several threads read it, so its sets are replaced and never changed."""
+    """Several threads read it, so its collections are replaced and never changed."""
 
     def __init__(self, worker: Worker) -> None:
         self._kind = worker.options.kind
@@ -14,7 +15,7 @@ class Lanes:
         specs += [spec.dry_run for spec in specs if spec.dry_run]
         self._known = {spec.declared.queue for spec in specs} | {"default"}
         self._specs = [spec for spec in specs if spec.declared.kind == self._kind]
-        self._runnable = {lane for spec in self._specs for lane in spec.lanes}
+        self._runnable = {lane: spec for spec in self._specs for lane in spec.lanes}
         self._judged: set[str] = set()
         self._anywhere = not worker.options.queues
         self._chosen = dict.fromkeys(worker.options.queues, True) | dict.fromkeys(worker.options.excluded, False)
@@ -45,17 +46,19 @@ class Lanes:
 
     def adopt(self, lanes: dict[str, list[str]]) -> list[str]:
         """Take on those of the ledger's lanes that this worker can run, and return the new ones that it serves."""
-        new = {lane for lane in lanes.keys() - self._judged - self._runnable if self._can_run(lane, lanes[lane])}
+        unknown = lanes.keys() - self._judged - self._runnable.keys()
+        new = {lane: spec for lane in unknown if (spec := self._spec_for(lane, lanes[lane]))}
         self._judged, self._runnable = set(lanes), self._runnable | new
-        return sorted(new and new & self.names)
+        return sorted(new and new.keys() & self.names)
 
     def offer(self, slots: int) -> Offer:
         lanes = sorted(self.names | {f"{queue}/{self._kind}" for queue in self.queues})
-        return Offer(self._kind, slots, lanes, self._providers, self._limits, self._tools)
+        shared = sorted(lane for lane in self.names if self._runnable[lane].declared.shared)
+        return Offer(self._kind, slots, lanes, self._providers, self._limits, self._tools, shared)
 
     def _serves(self, queue: str) -> bool:
         return self._chosen.get(queue, self._anywhere)
 
-    def _can_run(self, lane: str, parameters: list[str]) -> bool:
+    def _spec_for(self, lane: str, parameters: list[str]) -> Spec | None:
         _, tool, contract = [*lane.split("/"), "", ""][:3]
-        return any(spec.name == tool and spec.accepts(contract, parameters) for spec in self._specs)
+        return next((spec for spec in self._specs if spec.name == tool and spec.accepts(contract, parameters)), None)

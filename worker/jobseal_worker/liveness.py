@@ -87,7 +87,7 @@ class Liveness:
         """The outcome of a lease that no slot is going to finish. One that was finished since is unaffected."""
         slot, turn = parse_token(lease.token)
         if departed := self._watchdog.departed.get(slot):
-            return departed.outcome(lease.token)
+            return departed.outcome(lease.job, lease.token)
         if slot in slots and turn >= slots[slot].floor:
             return None
         if slot in slots and turn > slots[slot].turn and self._worker.options.kind == "tool":

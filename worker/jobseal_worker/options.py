@@ -14,6 +14,7 @@ class WorkerOptions:
     recycle_after_jobs: int | None = None
     recycle_above_memory: int | None = None
     excluded: tuple[str, ...] = ()  # queues
+    shared: int = 1000  # jobs of shared tools at once
     autoscale: tuple[int, int] | None = None  # the most processes, and the fewest
 
     @property

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from jobseal import limits
 from jobseal.errors import JobsealError
 from jobseal.ledger import attempts, providers
-from jobseal.ledger.attempts import Claim, NoteType
+from jobseal.ledger.attempts import Claim, Held, NoteType
 from jobseal.ledger.link import Ledger
 from jobseal.ledger.scripts import Flow
 
@@ -39,7 +39,7 @@ class _Outbox:
 class Reporter:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._open: dict[tuple[str, str], _Outbox | None] = {}
+        self._open: dict[Held, _Outbox | None] = {}
         self._lock = threading.Lock()
         self._pending = threading.Event()
         threading.Thread(target=self._serve, name="jobseal-reporter", daemon=True).start()
@@ -47,16 +47,16 @@ class Reporter:
     @contextmanager
     def attending(self, claim: Claim) -> Iterator[None]:
         """Notes that come after this, from code that outlived its attempt, are dropped."""
-        self._open[claim.id, claim.token] = None
+        self._open[claim.held] = None
         try:
             yield
         finally:
             with self._lock:
-                del self._open[claim.id, claim.token]
+                del self._open[claim.held]
 
     def add(self, claim: Claim, type: NoteType, data: str, name: str | None = None) -> None:
         with self._lock:
-            if (key := (claim.id, claim.token)) not in self._open:
+            if (key := claim.held) not in self._open:
                 return
             outbox = self._open[key] = self._open[key] or _Outbox(claim)
             if type == "progress" and outbox.counts[type] >= EVERY_PROGRESS:
@@ -78,7 +78,7 @@ class Reporter:
 
     def flush(self, claim: Claim) -> Flow[None]:
         """Send what is waiting. The thread may be doing so too: each sends in order, and repeats are ignored."""
-        outbox = self._open.get((claim.id, claim.token))
+        outbox = self._open.get(claim.held)
         if outbox is None:
             return
         with self._lock:

@@ -15,20 +15,23 @@ from jobseal.running.abort import Abort
 from jobseal.running.attempt import run_attempt
 from jobseal_worker.board import Status
 from jobseal_worker.observing import Observed
-from jobseal_worker.slot import Slot, Worker
+from jobseal_worker.sharing import Sharing
+from jobseal_worker.slot import SLICE, Slot, Worker
 
 log = logging.getLogger("jobseal")
-
-SLICE = 1.0  # seconds, after which the slot goes back to Celery, which may have other uses for it
 
 
 class Runner(Slot):
     def __init__(self, worker: Worker) -> None:
         self._abort: Abort | None = None
-        self._jobs = 0
+        self._sharing: Sharing | None = None
         super().__init__(worker)
+        if any(spec.declared.shared for spec in worker.app._catalog.runnable()):
+            self._sharing = Sharing(self, lambda: self.jobs and self._worn())
 
     def serve(self) -> None:
+        if self._sharing:
+            self._share(self._sharing)
         end = time.monotonic() + SLICE
         try:
             claim = self.ledger.run(attempts.claim(self.worker.id, self.next_token()), while_=self.accepting)
@@ -45,14 +48,26 @@ class Runner(Slot):
                 claim = self.ledger.run(self._finish(claim, outcome, more), while_=lambda: True)
 
     def on_abort_signal(self) -> None:
-        if self._abort and (order := self.board.order_for(self.status.turn)):
+        if not (order := self.board.order_for(self.status.turn)):
+            return
+        if self._abort:
             self._abort.trip(order.reason)
             self._abort.interrupt(insist=order.insist)
+        elif self._sharing and order.reason != "cancelled":
+            self._sharing.obey(order)
+
+    def _share(self, sharing: Sharing) -> None:
+        before = self.jobs
+        sharing.serve()
+        self.post(Status(floor=self.turn + 1, turn=self.status.turn))
+        if self.jobs > before and (reason := self._reason_to_retire()):
+            log.info("Replacing the slot after its shared jobs: %s", reason)
+            self.retire()
 
     def _run(self, claim: Claim) -> Outcome:
         self.post(self._bounds(claim))
         self._abort = Abort(self.status.deadline, lambda deadline: self.post(self.status._replace(deadline=deadline)))
-        self._jobs += 1
+        self.jobs += 1
         with Observed(claim, "run") as observed:
             try:
                 self.on_abort_signal()  # a cancel may have come between the claim and now
@@ -61,7 +76,7 @@ class Runner(Slot):
                 self._abort = None
 
     def _bounds(self, claim: Claim) -> Status:
-        spec = self.runtime.deployment.spec_for(claim.record.get("tool", ""), claim.record.get("version", ""))
+        spec = self.spec_of(claim)
         timeout = claim.count("timeout") / 1000
         return Status(
             floor=self.turn,
@@ -82,11 +97,14 @@ class Runner(Slot):
         return None
 
     def _reason_to_retire(self) -> str | None:
-        options = self.worker.options
         if left := self.leftovers.find():
             return f"it left {', '.join(left)} running (start what should stay in an @app.resource)"
-        if options.recycle_after_jobs and self._jobs >= options.recycle_after_jobs:
-            return f"the slot has run {self._jobs} jobs"
+        return self._worn()
+
+    def _worn(self) -> str | None:
+        options = self.worker.options
+        if options.recycle_after_jobs and self.jobs >= options.recycle_after_jobs:
+            return f"the slot has run {self.jobs} jobs"
         if options.recycle_above_memory and psutil.Process().memory_info().rss > options.recycle_above_memory:
             return "the slot has grown past its memory allowance"
         return None
@@ -96,5 +114,5 @@ class Runner(Slot):
         tool = claim.record.get("tool")
         log.info("Replacing the slot after job %s (%s): %s", claim.id, tool, reason, extra={"job_id": claim.id})
         self.ledger.run(self.reporter.flush(claim), while_=lambda: True)
-        self.board.bequeath(claim.token, vars(outcome))
+        self.board.bequeath({claim.held: outcome})
         self.retire()

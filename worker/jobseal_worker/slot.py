@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from jobseal.app import App
+from jobseal.ledger.attempts import Claim
 from jobseal.running.runtime import Runtime
 from jobseal.telemetry import tracing
+from jobseal.tools.spec import Spec
 from jobseal_worker import processes
 from jobseal_worker.board import Board, Status
 from jobseal_worker.leftovers import Leftovers
@@ -25,6 +27,8 @@ from jobseal_worker.reporter import Reporter
 EXIT_RECYCLE = 155  # billiard replaces a process that exits so without reporting an error
 ABORT_SIGNAL = signal.SIGUSR2
 NODE_CHARS = 55
+SLICE = 1.0  # seconds, after which the slot goes back to Celery, which may have other uses for it
+BLOCKED = 1.0  # seconds without a turn, after which an event loop counts as blocked
 TEARDOWN = 10.0  # seconds for a slot's resources to close
 
 
@@ -55,6 +59,7 @@ class Slot(ABC):
         self.leftovers = Leftovers()
         self.runtime = Runtime(worker.app, during_setup=self.leftovers.welcome)
         self.turn = 0
+        self.jobs = 0
         self.status = Status()
         signal.signal(signal.SIGINT, processes.disregard)  # in place of billiard's SIG_IGN
 
@@ -69,6 +74,10 @@ class Slot(ABC):
     def next_token(self) -> str:
         self.turn += 1
         return self.board.token(self.turn)
+
+    def spec_of(self, claim: Claim) -> Spec | None:
+        """By what its record says, which is not verified yet."""
+        return self.runtime.deployment.spec_for(claim.record.get("tool", ""), claim.record.get("version", ""))
 
     def post(self, status: Status) -> None:
         self.status = status
@@ -94,8 +103,11 @@ class Slot(ABC):
         tracing.flush()
 
     def retire(self) -> NoReturn:
-        """Exit. The supervisor ends the process's family, and Celery starts a fresh slot."""
         self.close()
+        self.exit()
+
+    def exit(self) -> NoReturn:
+        """The supervisor ends the process's family, and Celery starts a fresh slot."""
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(EXIT_RECYCLE)

@@ -8,17 +8,16 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from pydantic import ByteSize
 
-from jobseal.ledger.attempts import Outcome
-from jobseal.running.attempt import aborted
+from jobseal.ledger.attempts import Held, Outcome
+from jobseal.running.attempt import KILLED, aborted
 from jobseal.running.outcomes import failure
 from jobseal.signals import AbortReason, Effects
 from jobseal_worker import pool, processes
 from jobseal_worker.board import SUFFIX, AbortOrder, Board, Status, parse_token
-from jobseal_worker.slot import ABORT_SIGNAL, Worker
+from jobseal_worker.slot import ABORT_SIGNAL, BLOCKED, Worker
 
 log = logging.getLogger("jobseal")
 
@@ -48,12 +47,17 @@ class Departed:
 
     last_turn: float  # it started on no later one
     verdict: Outcome
-    bequest: dict[str, dict[str, Any]]
+    bequest: dict[Held, Outcome]
+    culprit: str  # the job whose code was running, if it shared the process
 
-    def outcome(self, token: str) -> Outcome:
-        if token in self.bequest:
-            return Outcome(**self.bequest[token])
-        return Outcome("unstarted") if parse_token(token)[1] > self.last_turn else self.verdict
+    def outcome(self, job: str, token: str) -> Outcome:
+        if parse_token(token)[1] > self.last_turn:
+            return Outcome("unstarted")
+        if (job, token) in self.bequest:
+            return self.bequest[job, token]
+        if self.culprit and job != self.culprit:  # as a shutdown, so that it does not count against this one
+            return failure("shutdown", "crashed", "The attempt shared its process with a job that brought it down.")
+        return self.verdict
 
 
 class Watchdog:
@@ -94,15 +98,21 @@ class Watchdog:
     def cancel(self, token: str) -> None:
         id, turn = parse_token(token)
         with self._lock:
-            if self._runs_tools and (slot := self._slots.get(id)) and turn >= slot.status.turn:
-                self._abort(slot, turn, "cancelled")
+            if not (self._runs_tools and (slot := self._slots.get(id))):
+                return
+            with slot.board.held() as status:
+                if status and status.pulse:  # it sees to its jobs' cancels itself, as long as its loop turns
+                    if time.monotonic() > status.pulse + BLOCKED:
+                        self._abort(slot, status.turn, "timeout")
+                elif turn >= slot.status.turn:
+                    self._abort(slot, turn, "cancelled")
 
     def kill_stale(self, id: str, turn: int) -> None:
         """The attempt's lease is gone, so another may be running. It gets no grace."""
         with self._lock:
             if self._runs_tools and (slot := self._slots.get(id)):
                 with slot.board.held() as status:
-                    if status and status.running and status.turn == turn:
+                    if status and status.running and status.turn == turn and not status.pulse:
                         self._kill(slot, failure("crashed", "crashed", "The attempt had lost its lease."))
 
     def _discover(self) -> None:
@@ -140,8 +150,8 @@ class Watchdog:
             self._abort(slot, status.turn, "timeout")
         elif self._drain_until is not None and now >= self._drain_until:
             self._abort(slot, status.turn, "shutdown")
-        elif not self._runs_tools:
-            slot.stopping = None  # a poller's loop that had stalled is running again
+        elif status.pulse and now < status.pulse + BLOCKED:
+            slot.stopping = None  # a loop that had stalled is running again
         if (stopping := slot.stopping) and stopping.turn == status.turn:
             waited = now - stopping.since
             if waited >= self._grace - 2 * TICK:  # early by a little, so that it is over when the grace ends
@@ -167,10 +177,13 @@ class Watchdog:
         return None
 
     def _stopped(self, status: Status, reason: AbortReason) -> Outcome:
-        if not self._runs_tools and reason == "timeout":
-            return failure("crashed", "crashed", f"A role blocked the poller's event loop for {status.timeout:g} s.")
+        if status.pulse and reason != "shutdown":
+            what = (
+                "A job blocked the shared event loop" if self._runs_tools else "A role blocked the poller's event loop"
+            )
+            return failure("crashed", "crashed", f"{what} for {time.monotonic() - status.pulse:.0f} s.")
         effects: Effects = "none" if status.harmless else "possible"
-        return aborted(reason, effects, status.timeout, ", and its process had to be killed", status.backoff)
+        return aborted(reason, effects, status.timeout, KILLED, status.backoff)
 
     def _kill(self, slot: _Watched, verdict: Outcome) -> None:
         log.warning("Killing slot %d. %s", slot.board.pid, verdict.message)
@@ -188,7 +201,10 @@ class Watchdog:
             status = last or slot.status
         code = pool.exit_code(board.pid)
         verdict = slot.verdict or failure("crashed", "crashed", f"The job's process {processes.describe_exit(code)}.")
-        # A poller's board does not follow each claim, so any of its steps may have begun.
-        self.departed[board.id] = Departed(status.turn if self._runs_tools else math.inf, verdict, board.remove())
+        # Memory is the whole process's, so no one job is to blame for it.
+        culprit = board.acting if verdict.code == "crashed" else ""
+        # A poller's step that had not begun is no different from one that had, as the intent is what tells.
+        last_turn = status.turn if self._runs_tools else math.inf
+        self.departed[board.id] = Departed(last_turn, verdict, board.remove(), culprit)
         del self._slots[board.id]
         self._on_departure()

@@ -90,6 +90,7 @@ def worker(
     autoscale: Annotated[
         Any, typer.Option(parser=_range, metavar="MAX,MIN", help="Grow and shrink the slots with the work.")
     ] = None,
+    shared: Annotated[int, typer.Option(min=1, max=10_000, help="Jobs of shared tools at once, in one slot.")] = 1000,
     queues: Queues = None,
     drain_timeout: DrainTimeout = None,
     memory_limit: Annotated[
@@ -112,7 +113,9 @@ def worker(
 
     loaded = _load("worker", app, log_level, log_format)
     bounds = (_drain(loaded, drain_timeout), memory_limit, recycle_after_jobs, recycle_above_memory)
-    options = WorkerOptions("tool", concurrency or os.cpu_count() or 1, _split(queues), *bounds, autoscale=autoscale)
+    options = WorkerOptions(
+        "tool", concurrency or os.cpu_count() or 1, _split(queues), *bounds, shared=shared, autoscale=autoscale
+    )
     raise typer.Exit(service.run(loaded, options, _await_redis(loaded, probe_host, probe_port)))
 
 

@@ -9,6 +9,7 @@ from jobseal.ledger.views import integer
 from jobseal.signals import Effects, Trouble
 
 NoteType = Literal["progress", "log", "warning", "artifact", "checkpoint", "command", "charge"]
+Held = tuple[str, str]  # a lease: the job's id and the token
 Intent = Literal["go", "cancelled", "stale"]
 OutcomeKind = Literal[
     # Of any attempt
@@ -39,6 +40,10 @@ class Claim:
     @property
     def token(self) -> str:
         return str(self.record["token"])
+
+    @property
+    def held(self) -> Held:
+        return self.id, self.token
 
     def count(self, field: str) -> int:
         return integer(self.record.get(field))
@@ -78,6 +83,11 @@ def finish_and_claim(done: Claim, outcome: Outcome, worker: str, next_token: str
     arguments = vars(outcome) | {"id": done.id, "token": done.token, "worker": worker, "next_token": next_token}
     _, rows = yield Call("finish", arguments, durable=lambda reply: _is_intent(reply[1]))
     return _claim(rows[0]) if rows else None
+
+
+def claim_shared(worker: str, token: str, limit: int, *, polite: bool = False) -> Flow[list[Claim]]:
+    arguments = {"worker": worker, "token": token, "limit": limit, "polite": polite}
+    return [_claim(row) for row in (yield Call("claim_shared", arguments, durable=_is_intent))]
 
 
 def claim_steps(worker: str, token: str, limit: int, *, alone: bool) -> Flow[tuple[list[Claim], float | None]]:

@@ -23,6 +23,7 @@ class Offer:
     providers: dict[str, dict[str, float]] = field(default_factory=dict)  # the limits that its code declares
     limits: dict[str, str] = field(default_factory=dict)
     tools: dict[str, str] = field(default_factory=dict)  # for each, the limits that hold all its jobs alike
+    shared: list[str] = field(default_factory=list)  # the lanes whose jobs share one slot
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Overview:
 
 
 def heartbeat(worker: str, offer: Offer, about: dict[str, Any], lease: float, gone: Collection[str] = ()) -> Flow[Beat]:
-    leases, lanes = yield call(
+    held, lanes = yield call(
         "heartbeat",
         worker=worker,
         offer=canonical.dumps(vars(offer)),
@@ -63,9 +64,13 @@ def heartbeat(worker: str, offer: Offer, about: dict[str, Any], lease: float, go
         gone=canonical.plain(list(gone)),
     )
     return Beat(
-        [Lease(job, token, bool(cancel)) for job, token, cancel in leases],
+        _leases(held),
         {lane: names.split(",") if names else [] for lane, names in zip(lanes[::2], lanes[1::2], strict=True)},
     )
+
+
+def leases(worker: str) -> Flow[list[Lease]]:
+    return _leases((yield call("leases", worker=worker)))
 
 
 def leave(worker: str) -> Flow[None]:
@@ -102,3 +107,7 @@ def overview() -> Flow[Overview]:
     workers, counts, silence = yield call("overview", states=canonical.plain(STATES))
     members = [Member(id, Offer(**json.loads(offer)), json.loads(about), held) for id, offer, about, held in workers]
     return Overview(members, dict(zip(STATES, counts, strict=True)), None if silence < 0 else silence / 1000)
+
+
+def _leases(rows: list[Any]) -> list[Lease]:
+    return [Lease(job, token, bool(cancel)) for job, token, cancel in rows]

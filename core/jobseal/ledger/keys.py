@@ -65,6 +65,8 @@ TEMPLATES = {
     "workers": "workers",  # worker ids by the end of their lease
     "worker": "worker:{}",  # hash: what it offers
     "serves": "serves:{}",  # per worker: the set of its lanes
+    "serves_singly": "serves-singly:{}",  # the same, in two parts: lanes whose jobs each take a slot,
+    "serves_shared": "serves-shared:{}",  # and lanes whose jobs share one
     "leases": "leases:{}",  # per worker: job id -> token
     "turns": "turns:{}",  # per worker: slot -> number of its latest claim
     "capacity": "capacity",  # hash: lane -> live slots that serve it

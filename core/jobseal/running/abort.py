@@ -19,7 +19,7 @@ class Abort:
         self.reason: AbortReason | None = None
         self.deadline = deadline
         self.on_trip: Callable[[], object] | None = None
-        self.interruptible = False  # the tool's own sync code is running
+        self.interruptible = False  # the tool's own code is running, and cannot be stopped by cancelling a task
         self.patient = False  # it has a context, and so can notice by itself
         self._noticed = False
         self._move_deadline = move_deadline

@@ -9,38 +9,44 @@ from jobseal.ledger.attempts import Claim, Outcome
 from jobseal.running import hooks, outcomes, results
 from jobseal.running.abort import Abort
 from jobseal.running.context import Context, Notes
+from jobseal.running.loop import own_tasks
 from jobseal.running.outcomes import failure
-from jobseal.running.runtime import Runtime, own_tasks
+from jobseal.running.runtime import Runtime
 from jobseal.signals import Aborted, AbortReason, Effects, ToolError
 from jobseal.snapshots.restore import Restored, Unverified, restore
 from jobseal.tools.spec import Spec
 
+KILLED = ", and its process had to be killed"
+
 
 def run_attempt(runtime: Runtime, claim: Claim, abort: Abort, notes: Notes) -> Outcome:
-    try:
-        call = restore(runtime.deployment, claim.record, claim.call)
-    except Unverified as error:
-        return failure("unverified", error.code, str(error))
-    except ToolError as error:  # from its execution identity
-        return outcomes.declared(error)
-    if abort.reason == "timeout":
-        return failure(
-            "error", "timeout", outcomes.SLOW_RESTORE, delay=outcomes.pause(None, call.spec, claim.count("failures"))
-        )
-    if abort.reason or "cancel" in claim.record:
-        return Outcome("unstarted")
+    if isinstance(call := _restore(runtime, claim, abort), Outcome):
+        return call
     ctx = Context(runtime, claim, abort, notes)
     try:
-        value = _run_async(runtime, ctx, call) if call.spec.is_async else _run_sync(runtime, ctx, call)
+        value = runtime.wait(_run_async(runtime, ctx, call)) if call.spec.is_async else _run_sync(runtime, ctx, call)
     except BaseException as error:
-        if (awaited := ctx._awaited) is not None:  # however it surfaced: a task group wraps it
-            return Outcome("waiting", value=awaited)
-        return _outcome_of(error, call.spec, claim, abort)
+        return _raised(ctx, call.spec, error)
+    return _returned(ctx, call.spec, value)
+
+
+async def arun_attempt(runtime: Runtime, claim: Claim, abort: Abort, notes: Notes) -> Outcome:
+    """For an async tool, on a loop that is running already."""
+    if isinstance(call := _restore(runtime, claim, abort), Outcome):
+        return call
+    ctx = Context(runtime, claim, abort, notes)
     try:
-        return results.store(ctx, call.spec, value)
-    except JobsealError as error:
-        effects = _effects(call.spec, "applied")
-        return failure("failed", error.code, error.message, effects=effects, details=error.details)
+        value = await _run_async(runtime, ctx, call)
+    except BaseException as error:
+        return _raised(ctx, call.spec, error)
+    return _returned(ctx, call.spec, value)
+
+
+def killed(reason: AbortReason, claim: Claim, spec: Spec | None) -> Outcome:
+    """The outcome of an attempt that was told to stop, and did not."""
+    effects: Effects = "none" if claim.record.get("effect") == "read" else "possible"
+    delay = outcomes.pause(None, spec, claim.count("failures")) if spec else 0
+    return aborted(reason, effects, claim.count("timeout") / 1000, KILLED, delay)
 
 
 def aborted(reason: AbortReason, effects: Effects, timeout: float, how: str = "", delay: float = 0) -> Outcome:
@@ -50,6 +56,26 @@ def aborted(reason: AbortReason, effects: Effects, timeout: float, how: str = ""
     if reason == "shutdown":
         return failure("shutdown", "shutdown", f"The attempt was stopped by its worker's shutdown{how}.")
     return failure("cancelled", "cancelled", f"The job was cancelled while it ran{how}.", effects=effects)
+
+
+def _restore(runtime: Runtime, claim: Claim, abort: Abort) -> Restored | Outcome:
+    try:
+        call = restore(runtime.deployment, claim.record, claim.call)
+    except Unverified as error:
+        return failure("unverified", error.code, str(error))
+    except ToolError as error:  # from its execution identity
+        return outcomes.declared(error)
+    if abort.reason == "timeout":
+        delay = outcomes.pause(None, call.spec, claim.count("failures"))
+        return failure("error", "timeout", outcomes.SLOW_RESTORE, delay=delay)
+    return Outcome("unstarted") if abort.reason or "cancel" in claim.record else call
+
+
+def _returned(ctx: Context, spec: Spec, value: Any) -> Outcome:
+    try:
+        return results.store(ctx, spec, value)
+    except JobsealError as error:
+        return failure("failed", error.code, error.message, effects=_effects(spec, "applied"), details=error.details)
 
 
 def _run_sync(runtime: Runtime, ctx: Context, call: Restored) -> Any:
@@ -71,12 +97,16 @@ def _interruptible(runtime: Runtime, ctx: Context, call: Restored) -> Any:
     return runtime.wait(_cancellable(abort, value)) if inspect.iscoroutine(value) else value
 
 
-def _run_async(runtime: Runtime, ctx: Context, call: Restored) -> Any:
+async def _run_async(runtime: Runtime, ctx: Context, call: Restored) -> Any:
     async def run() -> Any:
         async with hooks.aaround(runtime.hooks, ctx):
-            return await call.spec.target(*[ctx] * call.spec.signature.takes_context, **call.arguments)
+            try:
+                ctx._abort.interruptible = call.spec.declared.shared
+                return await call.spec.target(*[ctx] * call.spec.signature.takes_context, **call.arguments)
+            finally:
+                ctx._abort.interruptible = False
 
-    return runtime.wait(_cancellable(ctx._abort, run()))
+    return await _cancellable(ctx._abort, run())
 
 
 async def _cancellable(abort: Abort, coroutine: Any) -> Any:
@@ -91,7 +121,10 @@ async def _cancellable(abort: Abort, coroutine: Any) -> Any:
             abort.on_trip = None
 
 
-def _outcome_of(error: BaseException, spec: Spec, claim: Claim, abort: Abort) -> Outcome:
+def _raised(ctx: Context, spec: Spec, error: BaseException) -> Outcome:
+    claim, abort = ctx._claim, ctx._abort
+    if (awaited := ctx._awaited) is not None:  # however it surfaced: a task group wraps it
+        return Outcome("waiting", value=awaited)
     if outcome := outcomes.chosen(error, spec, claim):
         return outcome
     if isinstance(error, Unverified):

@@ -12,8 +12,9 @@ from typing import Any
 
 from jobseal.running import hooks
 from jobseal.running.context import Context
+from jobseal.running.loop import own_tasks
 from jobseal.running.outcomes import describe
-from jobseal.running.runtime import Runtime, own_tasks
+from jobseal.running.runtime import Runtime
 from jobseal.tools.spec import Role, Spec
 
 

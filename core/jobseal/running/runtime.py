@@ -9,11 +9,11 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jobseal import limits
 from jobseal.running.abort import Abort
+from jobseal.running.loop import Loop, unowned
 from jobseal.skills import using
 
 if TYPE_CHECKING:
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 log = logging.getLogger("jobseal")
-
-# Tasks inherit it, which tells the ones that a job started from the ones that a resource did.
-_owner: ContextVar[set[asyncio.Task[Any]] | None] = ContextVar("jobseal_task_owner", default=None)
 
 
 class Runtime:
@@ -48,8 +45,7 @@ class Runtime:
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-            self._loop.set_task_factory(_owned_task)
+            self._loop = Loop()
         return self._loop
 
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
@@ -92,12 +88,8 @@ class Runtime:
 
     @contextmanager
     def _setting_up(self, abort: Abort) -> Iterator[None]:
-        reset = _owner.set(None)
-        try:
-            with abort.clock_stopped(limits.RESOURCE_SETUP_SECONDS), self._during_setup():
-                yield
-        finally:
-            _owner.reset(reset)
+        with unowned(), abort.clock_stopped(limits.RESOURCE_SETUP_SECONDS), self._during_setup():
+            yield
 
     def close(self) -> None:
         """Tear the resources down, newest first."""
@@ -108,34 +100,15 @@ class Runtime:
             log.exception("A resource failed to close")
         self._resources.clear()
         if self._loop is not None:
+            for task in (left := asyncio.all_tasks(self._loop)):
+                task.cancel()
+            if left:
+                self._loop.run_until_complete(asyncio.wait(left, timeout=1))
             self._loop.close()
             self._loop = None
-
-
-@asynccontextmanager
-async def own_tasks() -> Any:
-    """End the tasks that the code inside leaves running, so that nothing acts after the job's final state."""
-    tasks: set[asyncio.Task[Any]] = set()
-    reset = _owner.set(tasks)
-    try:
-        yield
-    finally:
-        _owner.reset(reset)
-        while tasks:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks, timeout=0.1)
 
 
 def _family(deployment: Deployment, claim: Claim, abort: Abort) -> Family:
     from jobseal.running.family import Family  # it needs the catalog, which needs the context
 
     return Family(deployment, claim, abort)
-
-
-def _owned_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> asyncio.Task[Any]:
-    task = asyncio.Task(coroutine, loop=loop, **options)
-    if (tasks := _owner.get()) is not None:
-        tasks.add(task)
-        task.add_done_callback(tasks.discard)
-    return task

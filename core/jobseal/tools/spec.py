@@ -57,6 +57,7 @@ class Declaration(BaseModel):
     delegates: bool = False
     steerable: bool = False
     internal: bool = False
+    shared: bool = False
     limit: Annotated[tuple[Name, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
     cost: Money | Callable[..., float | Decimal] | None = None
     poll_every: Seconds = 2
@@ -209,6 +210,10 @@ def build(target: Any, options: dict[str, Any], rehearse: Callable[..., Any] | N
             raise DefinitionError(f"`{option}` takes `{min(unknown)}`, which is not a parameter of the tool.")
     if declared.steerable and not spec.repeatable:
         raise DefinitionError("A message makes a `steerable` tool run again, so it must be `idempotent`.")
+    if declared.shared and not spec.is_async:
+        raise DefinitionError("A `shared` tool runs on an event loop beside others, so it must be an `async def`.")
+    if declared.shared and declared.memory:
+        raise DefinitionError("A `shared` tool has no process of its own, so it cannot have a `memory` limit.")
     _ = spec.info  # a type without a JSON Schema fails here, and not in someone's request
     return spec
 
@@ -226,7 +231,8 @@ def _dry_run(declared: Declaration, real: Signature, function: Callable[..., Any
 
 
 def _harmless(declared: Declaration) -> Declaration:
-    return declared.model_copy(update={"kind": "tool", "effect": "read", "provider": None, "approval": None})
+    terms = {"kind": "tool", "effect": "read", "provider": None, "approval": None, "shared": False}
+    return declared.model_copy(update=terms)
 
 
 def _check_function(function: Any) -> None:

@@ -23,7 +23,7 @@ end
 
 local function take_new(count)
   for _ = 1, count do
-    local job = take_ready(A.worker)
+    local job = take_ready(K.serves(A.worker))
     if not job then return end
     local fields = {
       attempt = number(job.attempt) + 1, started = job.started or now,

@@ -41,7 +41,7 @@ local job = load(A.id)
 local settled = job and finish(job)
 if not job and A.worker then redis.call('HDEL', K.leases(A.worker), A.id) end
 do_own_chores()
-if A.next_token then return {settled and 1 or 0, claim(A.worker, A.next_token)} end
+if A.next_token then return {settled and 1 or 0, claim(A.worker, A.next_token, K.serves_singly(A.worker), 1)} end
 -- The slot goes back to Celery, so something must wake it for the rest.
 if A.worker then wake_lanes(lanes_for(A.worker), 1) end
 return {settled and 1 or 0, {}}

@@ -1,5 +1,5 @@
 -- Renew a worker's lease, and wake it if there is work that lost wake-ups would leave waiting.
--- `offer` is JSON: {lanes, slots, kind, providers, limits, tools}. `gone` is a JSON list of slots that have exited.
+-- `offer` is JSON: {lanes, slots, kind, providers, limits, tools, shared}. `gone` is a JSON list of slots that have exited.
 -- Out: {leases as {id, token, cancel}, every lane in the ledger with its parameters}.
 --- in: worker offer about lease:number gone
 --- use: fleet ready
@@ -10,6 +10,8 @@ if redis.call('HGET', K.worker(A.worker), 'offer') ~= A.offer then
   for _, lane in ipairs(offer.lanes) do
     if redis.call('SADD', K.serves(A.worker), lane) == 1 then redis.call('HINCRBY', K.capacity, lane, offer.slots) end
   end
+  for _, lane in ipairs(offer.shared) do redis.call('SADD', K.serves_shared(A.worker), lane) end
+  redis.call('SDIFFSTORE', K.serves_singly(A.worker), K.serves(A.worker), K.serves_shared(A.worker))
   for name, limits in pairs(offer.providers) do
     redis.call('SADD', K.providers, name)
     redis.call('HSET', K.provider(name), 'max_in_flight', limits.max_in_flight, 'interval', limits.interval)
@@ -37,8 +39,4 @@ if offer.kind == 'generation' then
   end
 end
 
-local leases = {}
-for id, token in pairs(read_hash(K.leases(A.worker))) do
-  leases[#leases + 1] = {id, token, redis.call('HEXISTS', K.job(id), 'cancel')}
-end
-return {leases, redis.call('HGETALL', K.lanes)}
+return {leases_of(A.worker), redis.call('HGETALL', K.lanes)}

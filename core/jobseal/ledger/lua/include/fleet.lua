@@ -9,7 +9,7 @@ local function unserve(worker)
       redis.call('DEL', K.wakeups(lane))
     end
   end
-  redis.call('DEL', K.serves(worker))
+  redis.call('DEL', K.serves(worker), K.serves_singly(worker), K.serves_shared(worker))
   redis.call('HDEL', K.worker(worker), 'offer')
 end
 
@@ -17,4 +17,13 @@ local function forget(worker)
   unserve(worker)
   redis.call('DEL', K.worker(worker), K.turns(worker))
   redis.call('ZREM', K.workers, worker)
+end
+
+-- Each as {id, token, whether the job is being cancelled}.
+local function leases_of(worker)
+  local leases = {}
+  for id, token in pairs(read_hash(K.leases(worker))) do
+    leases[#leases + 1] = {id, token, redis.call('HEXISTS', K.job(id), 'cancel')}
+  end
+  return leases
 end

@@ -46,8 +46,12 @@ local function open_lanes(lanes)
   return open, soonest
 end
 
+local function lanes_in(served)
+  return open_lanes(redis.call('SINTER', K.heads, served))
+end
+
 local function lanes_for(worker)
-  return open_lanes(redis.call('SINTER', K.heads, K.serves(worker)))
+  return lanes_in(K.serves(worker))
 end
 
 local function wake_lanes(open, count)
@@ -60,8 +64,8 @@ local function hold_line(at, gate, why, time)
   if why == 'budget' then fall_short(at.line, gate) end
 end
 
-local function take_ready(worker)
-  local open = lanes_for(worker)
+local function take_ready(served)
+  local open = lanes_in(served)
   for _ = 1, PASSES do
     local best
     for lane in pairs(open) do

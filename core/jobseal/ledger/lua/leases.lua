@@ -1,0 +1,6 @@
+-- Read a worker's leases.
+--- in: worker
+--- use: fleet
+--- flags: no-writes
+
+return leases_of(A.worker)

@@ -1,0 +1,151 @@
+"""The jobs of shared tools, on one slot's event loop. Each has its own timeout and cancel, and they die together."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from jobseal.ledger import attempts, fleet, watch
+from jobseal.ledger.attempts import Claim, Held, Outcome
+from jobseal.ledger.scripts import Flow
+from jobseal.running.abort import Abort
+from jobseal.running.attempt import arun_attempt, killed
+from jobseal.running.loop import wrapper
+from jobseal_worker.board import NOBODY, AbortOrder
+from jobseal_worker.crowd import TICK, Crowd
+from jobseal_worker.observing import Observed
+from jobseal_worker.slot import SLICE, Slot
+
+log = logging.getLogger("jobseal")
+
+
+class BlockedTheLoop(Exception):
+    """Raised into a shared job that keeps its neighbours from being held to their bounds."""
+
+
+@dataclass
+class _Job:
+    claim: Claim
+    abort: Abort
+    kill_at: float = math.inf
+
+
+class Sharing(Crowd):
+    """`worn` says whether the process is due to be replaced."""
+
+    def __init__(self, slot: Slot, worn: Callable[[], object]) -> None:
+        super().__init__(slot, "shared", slot.worker.options.shared)
+        self._worn = worn
+        self._grace = slot.runtime.deployment.settings.grace
+        self._running: dict[Held, _Job] = {}
+        self._ended: dict[Held, Outcome] = {}  # not yet in the ledger
+        self._acting: _Job | None = None
+        self._since = 0.0
+        self._watcher: asyncio.Task[None] | None = None
+
+    async def drive(self) -> None:
+        self._since = time.monotonic()
+        try:
+            await super().drive()
+        finally:
+            if watcher := self._watcher:
+                self._watcher = None
+                watcher.cancel()
+                await asyncio.wait([watcher])
+
+    def accepting(self) -> bool:
+        return super().accepting() and not self._worn()
+
+    def claim(self, token: str, room: int) -> Flow[tuple[list[Claim], float | None]]:
+        if most := self.slot.worker.options.recycle_after_jobs:
+            room = min(room, most - self.slot.jobs)
+        polite = time.monotonic() > self._since + SLICE
+        claims = yield from attempts.claim_shared(self.slot.worker.id, token, room, polite=polite)
+        self.slot.jobs += len(claims)
+        for claim in claims:  # here, so that the supervisor knows their deadlines before any can block the loop
+            self._running[claim.held] = _Job(claim, Abort(time.monotonic() + claim.count("timeout") / 1000))
+        if claims and not self._watcher:
+            self._watcher = asyncio.create_task(self._watch())
+        return claims, 0 if len(claims) == room else TICK / 5
+
+    async def attend(self, claim: Claim) -> None:
+        job = self._running[claim.held]
+        try:
+            reset = wrapper.set(self._marking(job))
+            running = asyncio.create_task(self._run(job))
+            wrapper.reset(reset)
+            outcome = await running
+        finally:
+            del self._running[claim.held]
+        await self.slot.ledger.arun(self.slot.reporter.flush(claim), while_=lambda: True)
+        self._ended[claim.held] = outcome
+        try:
+            await self.slot.ledger.arun(self.finish(claim, outcome), while_=lambda: True)
+        finally:
+            self._ended.pop(claim.held, None)
+
+    def enforce(self) -> float:
+        now, soonest = time.monotonic(), math.inf
+        for job in self._running.values():
+            if now >= job.abort.deadline:
+                job.abort.trip("timeout")
+            if job.abort.reason:
+                job.kill_at = min(job.kill_at, now + self._grace - 2 * TICK)
+                if now >= job.kill_at and job.abort.reason != "shutdown":  # then the supervisor kills them all
+                    self._die(job, "did not stop within the grace")
+            soonest = min(soonest, now if job.abort.reason else job.abort.deadline)
+        return soonest
+
+    def obey(self, order: AbortOrder) -> None:
+        """From a signal handler. Any order but a shutdown means that the loop is blocked."""
+        if order.reason == "shutdown":
+            for job in list(self._running.values()):
+                job.abort.trip("shutdown")
+        if (acting := self._acting) and acting.abort.interruptible and order.insist:
+            acting.abort.check()
+            raise BlockedTheLoop("It held up the other jobs of its process. Await, or do not make the tool `shared`.")
+
+    async def _run(self, job: _Job) -> Outcome:
+        with Observed(job.claim, "run") as observed:
+            return observed.ended(await arun_attempt(self.slot.runtime, job.claim, job.abort, self))
+
+    def _marking(self, job: _Job) -> Callable[..., None]:
+        board, name = self.slot.board, job.claim.id.encode()
+
+        def call(callback: Callable[..., object], *arguments: Any) -> None:
+            self._acting = job
+            board.act(name)
+            try:
+                callback(*arguments)
+            finally:
+                board.act(NOBODY)
+                self._acting = None
+
+        return call
+
+    async def _watch(self) -> None:
+        ledger, worker = self.slot.ledger, self.slot.worker.id
+        async with watch.switchboard(ledger).listen(ledger.keys("worker_channel", worker)) as nudged:
+            while True:
+                await nudged(watch.RECHECK)
+                before = list(self._running.values())  # a job that is claimed meanwhile may be missing from the reply
+                leases = await ledger.arun(fleet.leases(worker), while_=lambda: True)
+                cancelling = {(lease.job, lease.token): lease.cancel_requested for lease in leases}
+                for job in (job for job in before if job.claim.held in self._running):
+                    if job.claim.held not in cancelling:
+                        self._die(job, "has lost its lease, so another attempt may be running")
+                    elif cancelling[job.claim.held]:
+                        job.abort.trip("cancelled")
+                await asyncio.sleep(TICK)  # a burst of cancels makes one look
+
+    def _die(self, job: _Job, why: str) -> NoReturn:
+        """A task cannot be killed, so its process is."""
+        claim, spec = job.claim, self.slot.spec_of(job.claim)
+        message = "Killing the shared process and its %d jobs: job %s %s"
+        log.warning(message, len(self._running), claim.id, why, extra={"job_id": claim.id})
+        self.slot.board.act(claim.id.encode())
+        self.slot.board.bequeath(self._ended | {claim.held: killed(job.abort.reason or "shutdown", claim, spec)})
+        self.slot.exit()
