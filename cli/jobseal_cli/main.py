@@ -19,6 +19,7 @@ from jobseal_cli.commands import (
     history,
     jobs,
     keys,
+    mcp,
     mending,
     providers,
     services,
@@ -40,7 +41,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Jobs": [tools.tools, jobs.submit, jobs.status, jobs.watch, jobs.list_, jobs.events, jobs.download, jobs.cancel],
     "Oversight": [approving.approvals, approving.approve, approving.deny, approving.release],
     "When jobs fail": [mending.failures, mending.retry, mending.resolve],
-    "Services": [services.api, services.worker, services.poller, services.scheduler],
+    "Services": [services.api, services.worker, services.poller, services.scheduler, mcp.mcp],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -1,0 +1,26 @@
+"""`jobseal mcp`."""
+
+import asyncio
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+import jobseal
+from jobseal import limits
+from jobseal.errors import JobsealError
+
+
+def mcp(
+    wait: Annotated[
+        int, typer.Option(min=0, max=limits.DAY, help="Seconds that a call waits before it returns a handle.")
+    ] = 45,
+) -> None:
+    """Offer the tools that the key may use to an agent, as an MCP server on standard input and output."""
+    if not (find_spec("mcp") and find_spec("mcp_types")):  # version 1 of the SDK has only the first
+        raise JobsealError(
+            "misconfigured", "`jobseal mcp` needs version 2 of the MCP SDK.", "Run `pip install 'jobseal[mcp]'`."
+        )
+    from jobseal_cli.mcp.server import serve
+
+    asyncio.run(serve(jobseal.AsyncClient(), wait))

@@ -1,0 +1,116 @@
+"""What an agent is told of a job or a refusal: one JSON object, as structured content and as text."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from mcp import types
+
+from jobseal.client.remote import Remote
+from jobseal.errors import JobsealError
+from jobseal.jobs.records import JobInfo
+from jobseal.signals import Effects
+from jobseal_cli.mcp import files
+
+PREVIEW_CHARS = 2000
+ARTIFACTS = 20
+
+_WAIT = "Call `jobseal_wait` with this `job` for its result. Do not call the tool again: that could make a second job."
+# The API's advice for these names commands and routes, which an agent does not have.
+_ADVICE = {
+    "invalid_input": "Correct the arguments to fit the tool's input schema.",
+    "unknown_tool": "List the tools again. Those that the server's key may not use are left out.",
+    "unauthorized": "Tell the user that the MCP server needs a valid JOBSEAL_KEY.",
+}
+
+
+def reply(body: dict[str, Any], more: Sequence[types.ContentBlock] = (), failed: bool = False) -> types.CallToolResult:
+    text = types.TextContent(text=as_json(body))
+    return types.CallToolResult(content=[text, *more], structured_content=body, is_error=failed)
+
+
+def refusal(error: JobsealError, effects: Effects = "none") -> types.CallToolResult:
+    said = {"code": error.code, "message": error.message, "effects": effects}
+    said["next"] = _ADVICE.get(error.code, error.next)
+    return reply({"error": said | ({"details": error.details} if error.details else {})}, failed=True)
+
+
+async def about(remote: Remote, job: JobInfo, *, cancel_is_error: bool = True) -> types.CallToolResult:
+    body = handle(job)
+    if job.state == "succeeded":
+        body |= _result(job)
+    elif job.settled and job.error:
+        body["error"] = job.error.model_dump(mode="json", exclude={"cause", "traceback"}, exclude_defaults=True)
+        if job.state == "needs_review":
+            body["next"] = f"Do not repeat the call. A person must review it, then run `jobseal resolve {job.id}`."
+    else:
+        body["next"] = _next(job)
+        if job.progress:
+            body["progress"] = job.progress.model_dump()
+    if job.warnings:
+        body["warnings"] = [warning.model_dump() for warning in job.warnings[:10]]
+    made = [each for each in job.artifacts if each.name != job.result_artifact] if job.settled else []
+    if made:
+        body["artifacts"] = [artifact.reference().model_dump() for artifact in made[:ARTIFACTS]]
+    if len(made) > ARTIFACTS:
+        body["more_artifacts"] = len(made) - ARTIFACTS
+    failed = "error" in body and (cancel_is_error or job.state != "cancelled")
+    return reply(body, await files.blocks(remote, job, made[:ARTIFACTS]), failed)
+
+
+def handle(job: JobInfo) -> dict[str, Any]:
+    known = {"job": job.id, "tool": job.alias or job.tool, "state": job.state}
+    return known | ({"waiting": job.waiting} if job.waiting else {})
+
+
+def needs_a_person(job: JobInfo) -> bool:
+    return job.state == "awaiting_approval" or job.waiting == "held"
+
+
+def schema(result: dict[str, Any]) -> dict[str, Any]:
+    """A client throws on a reply that does not fit, after the job has run. So the tool's result schema describes and
+    does not bind: a scrubbed secret, or the job of an earlier version behind an idempotency key, need not fit it."""
+    result = _loosened(result)
+    definitions = {"$defs": result.pop("$defs")} if "$defs" in result else {}
+    properties = {
+        "job": {"type": "string"},
+        "state": {"type": "string"},
+        "result": {"anyOf": [result, {}], "description": "Once `state` is `succeeded`, unless it is large."},
+        "next": {"type": "string", "description": "What to do now, if anything."},
+    }
+    return {"type": "object", "properties": properties} | definitions
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _loosened(value: Any) -> Any:
+    """Without patterns, whose dialect a client may fail to compile."""
+    if isinstance(value, dict):
+        return {name: _loosened(each) for name, each in value.items() if name != "pattern" or not isinstance(each, str)}
+    return [_loosened(each) for each in value] if isinstance(value, list) else value
+
+
+def _result(job: JobInfo) -> dict[str, Any]:
+    advice = {"next": "The result is too large to show. `jobseal_read` with this `job` gives it in pages."}
+    if job.result_artifact:
+        return {"result_size": job.artifact(job.result_artifact).size} | advice
+    text = as_json(job.result)
+    if (size := len(text.encode())) > files.PAGE_BYTES:
+        return {"result_size": size, "result_preview": text[:PREVIEW_CHARS]} | advice
+    return {"result": job.result}
+
+
+def _next(job: JobInfo) -> str:
+    if job.cancel_requested:
+        return "It has been asked to stop, and may still complete. `jobseal_wait` tells how it ends."
+    if job.state == "awaiting_approval" and job.approval:
+        return (
+            f"It has not run, and you cannot approve it. Tell the user that an approver must run "
+            f"`jobseal approve {job.id}` or `jobseal deny {job.id}` before "
+            f"{job.approval.expires_at.isoformat(timespec='seconds')}. {_WAIT}"
+        )
+    if job.waiting == "held":
+        return f"It is held. Tell the user that an approver must run `jobseal release {job.id}`. {_WAIT}"
+    return f"The job goes on. {_WAIT}"

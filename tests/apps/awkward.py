@@ -1,0 +1,13 @@
+"""Names and parameters that are awkward for an MCP client."""
+
+from jobseal import App
+
+app = App("awkward")
+
+
+@app.tool(name="mail.send", version="9", effect="write")
+def send_old(to: str) -> None: ...
+
+
+@app.tool(name="mail.send", version="10", effect="write")
+def send(confirm: bool, intent: int) -> None: ...
