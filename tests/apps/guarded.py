@@ -48,6 +48,11 @@ def register(app):
         effects.record("announced", key)
 
     @app.tool(effect="read")
+    def export_below(ctx: Context, key: str, depth: int) -> None:
+        child = ctx.child(export_below).submit(key, depth - 1) if depth else ctx.child(audit_export).submit(key)
+        child.result()
+
+    @app.tool(effect="read")
     def careless(ctx: Context, how: str) -> None:
         url = f"https://user:{os.environ['URL_PART']}@example.invalid/v1?page=2&access_token={os.environ['URL_PART']}"
         said = {"credential": lambda: ctx.secret("PLANTED_TOKEN"), "environment": lambda: os.environ["ACME_API_KEY"]}

@@ -235,6 +235,27 @@ def test_an_approval_is_met_at_once_and_the_result_follows_it(agent, live, key):
     assert waiting.result(30).structured_content["result"] == "production"
 
 
+def test_a_grandchild_that_awaits_approval_is_named_at_once(agent, live, key):
+    handle = agent.start("export_below", {"key": key, "depth": 1}).result(20).structured_content
+    (child,) = handle["children"]
+    assert (handle["state"], child["tool"]) == ("blocked", "audit_export")
+    assert f"jobseal approve {child['job']}" in child["needs"]
+    assert live.effects.story(key) == []
+    job = agent.api.job(child["job"])
+    job.approve(job.info())
+    assert agent.ok("jobseal_wait", job=handle["job"])["state"] == "succeeded"
+
+
+def test_not_even_an_admins_key_lets_the_agent_approve(connect, live, key):
+    agent = connect("admin")
+    assert {name for name in agent.tools() if name.startswith("jobseal_")} == OWN
+    job = agent.ok("wipe_all", key=key, confirm=True)["job"]
+    assert agent.error("jobseal_approve", job=job)["code"] == "unknown_tool"
+    assert agent.ok("jobseal_wait", job=job, seconds=0)["state"] == "awaiting_approval"
+    assert agent.ok("jobseal_cancel", job=job)["state"] == "cancelled"
+    assert live.effects.story(key) == []
+
+
 def test_a_denial_is_an_error(agent, live, key):
     job = agent.api.job(agent.ok("audit_export", key=key)["job"])
     job.deny(job.info())
@@ -318,7 +339,9 @@ def test_failures_and_bad_input_are_tool_errors(agent, key):
     assert "traceback" not in unexpected
     assert {each["field"] for each in agent.error("add", a="x", c=1)["details"]["errors"]} == {"a", "c"}
     assert "Did you mean `add`?" in agent.error("adds")["message"]
-    assert agent.error("jobseal_wait", job="j", seconds=-1)["code"] == "invalid_request"
+    job = agent.ok("add", a=1)["job"]
+    assert agent.error("jobseal_wait", job=job, seconds=-1)["code"] == "invalid_request"
+    assert agent.error("jobseal_wait", job=f"{job}/events")["code"] == "invalid_request"
 
 
 def test_an_unknown_outcome_tells_the_agent_not_to_repeat_the_call(agent, key):

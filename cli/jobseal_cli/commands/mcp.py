@@ -1,6 +1,7 @@
 """`jobseal mcp`."""
 
 import asyncio
+import signal
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -23,4 +24,6 @@ def mcp(
         )
     from jobseal_cli.mcp.server import serve
 
+    # The SDK reads its input in a thread that cannot be interrupted, so Ctrl-C would wait for the next line.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     asyncio.run(serve(jobseal.AsyncClient(), wait))

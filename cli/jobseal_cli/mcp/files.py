@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from mcp import types
 
 from jobseal import limits
-from jobseal.client.http import _checked
-from jobseal.client.remote import Remote, _artifact
+from jobseal.client.remote import Remote
 from jobseal.errors import JobsealError
 from jobseal.jobs.records import JobArtifact, JobInfo
 
@@ -29,15 +28,6 @@ async def blocks(remote: Remote, job: JobInfo, artifacts: Sequence[JobArtifact])
         *(_link(remote, job, each) for each in artifacts), *(_image(remote, job, each) for each in images)
     )
     return [block for block in made if block]
-
-
-async def part(remote: Remote, job: JobInfo, artifact: JobArtifact, offset: int, count: int) -> bytes:
-    if offset >= artifact.size:
-        return b""
-    wanted = {"Range": f"bytes={offset}-{min(offset + count, artifact.size) - 1}"}
-    with remote.http._reaching():
-        response = _checked(await remote.http.async_.get(_artifact(job.id, artifact.name), headers=wanted))
-    return response.content if response.status_code == 206 else response.content[offset : offset + count]
 
 
 def page(data: bytes, offset: int, size: int) -> dict[str, object]:
@@ -64,7 +54,7 @@ async def _link(remote: Remote, job: JobInfo, artifact: JobArtifact) -> types.Co
 
 async def _image(remote: Remote, job: JobInfo, artifact: JobArtifact) -> types.ContentBlock | None:
     try:
-        data = await part(remote, job, artifact, 0, artifact.size)
+        data = await remote.part(job, artifact, 0, artifact.size)
     except JobsealError:
         return None
     return types.ImageContent(data=base64.b64encode(data).decode(), mime_type=artifact.media_type)

@@ -8,18 +8,29 @@ from mcp.server.session import ServerSession
 from jobseal.client.remote import Remote
 from jobseal.errors import JobsealError
 from jobseal.jobs.records import JobInfo
+from jobseal_cli.mcp import people
 
 LOOK_SECONDS = 0.5
+CHILDREN_SECONDS = 2
 SILENCE_SECONDS = 10  # many clients restart their timeout at each notification
 
 
-async def follow(remote: Remote, session: ServerSession, job: JobInfo, seconds: float) -> JobInfo:
+async def follow(
+    remote: Remote, session: ServerSession, job: JobInfo, seconds: float, *, stop_for_a_person: bool = False
+) -> JobInfo:
     """The job once it has settled, or as it was last seen when the time is up."""
     end, reporter = time.monotonic() + seconds, _Reporter(session)
+    next_search = 0.0
     while not job.settled and (left := end - time.monotonic()) > 0:
+        if stop_for_a_person and people.task(job):
+            break
         await reporter.tell(job)
         try:
             async with asyncio.timeout(left + 2):
+                if stop_for_a_person and job.state == "blocked" and time.monotonic() >= next_search:
+                    if await people.needed_below(remote, job):
+                        break
+                    next_search = time.monotonic() + CHILDREN_SECONDS
                 job = await remote.info(job.id, min(left, LOOK_SECONDS)).arun()
         except TimeoutError:
             break

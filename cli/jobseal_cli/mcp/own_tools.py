@@ -19,7 +19,7 @@ from jobseal_cli.mcp.following import follow
 STOP_SECONDS = 5
 LISTED = 20
 
-JobId = Annotated[str, Field(min_length=1, max_length=200, description="The job's id.")]
+JobId = Annotated[str, Field(pattern="^[0-9a-f]{32}$", description="The job's whole id.")]
 
 
 class OwnTool(BaseModel):
@@ -81,7 +81,7 @@ class Read(OwnTool):
         job = await remote.info(self.job, 0).arun()
         if name := self.artifact or job.result_artifact:
             file = job.artifact(name)
-            data, size = await files.part(remote, job, file, self.offset, files.PAGE_BYTES), file.size
+            data, size = await remote.part(job, file, self.offset, files.PAGE_BYTES), file.size
         elif job.state == "succeeded":
             whole = replies.as_json(job.result).encode()
             data, size = whole[self.offset : self.offset + files.PAGE_BYTES], len(whole)

@@ -10,10 +10,11 @@ from jobseal.client.remote import Remote
 from jobseal.errors import JobsealError
 from jobseal.jobs.records import JobInfo
 from jobseal.signals import Effects
-from jobseal_cli.mcp import files
+from jobseal_cli.mcp import files, people
 
 PREVIEW_CHARS = 2000
 ARTIFACTS = 20
+CHILDREN = 20
 
 _WAIT = "Call `jobseal_wait` with this `job` for its result. Do not call the tool again: that could make a second job."
 # The API's advice for these names commands and routes, which an agent does not have.
@@ -42,9 +43,11 @@ async def about(remote: Remote, job: JobInfo, *, cancel_is_error: bool = True) -
     elif job.settled and job.error:
         body["error"] = job.error.model_dump(mode="json", exclude={"cause", "traceback"}, exclude_defaults=True)
         if job.state == "needs_review":
-            body["next"] = f"Do not repeat the call. A person must review it, then run `jobseal resolve {job.id}`."
+            body["next"] = f"Do not repeat the call. {people.task(job)}"
     else:
-        body["next"] = _next(job)
+        if below := await people.needed_below(remote, job):
+            body["children"] = [handle(child) | {"needs": people.task(child)} for child in below[:CHILDREN]]
+        body["next"] = _next(job, bool(below))
         if job.progress:
             body["progress"] = job.progress.model_dump()
     if job.warnings:
@@ -61,10 +64,6 @@ async def about(remote: Remote, job: JobInfo, *, cancel_is_error: bool = True) -
 def handle(job: JobInfo) -> dict[str, Any]:
     known = {"job": job.id, "tool": job.alias or job.tool, "state": job.state}
     return known | ({"waiting": job.waiting} if job.waiting else {})
-
-
-def needs_a_person(job: JobInfo) -> bool:
-    return job.state == "awaiting_approval" or job.waiting == "held"
 
 
 def schema(result: dict[str, Any]) -> dict[str, Any]:
@@ -102,15 +101,11 @@ def _result(job: JobInfo) -> dict[str, Any]:
     return {"result": job.result}
 
 
-def _next(job: JobInfo) -> str:
+def _next(job: JobInfo, children_need_a_person: bool) -> str:
     if job.cancel_requested:
         return "It has been asked to stop, and may still complete. `jobseal_wait` tells how it ends."
-    if job.state == "awaiting_approval" and job.approval:
-        return (
-            f"It has not run, and you cannot approve it. Tell the user that an approver must run "
-            f"`jobseal approve {job.id}` or `jobseal deny {job.id}` before "
-            f"{job.approval.expires_at.isoformat(timespec='seconds')}. {_WAIT}"
-        )
-    if job.waiting == "held":
-        return f"It is held. Tell the user that an approver must run `jobseal release {job.id}`. {_WAIT}"
+    if task := people.task(job):
+        return f"It has not run, and only a person can let it. Tell the user: {task} {_WAIT}"
+    if children_need_a_person:
+        return f"It waits for a person. Tell the user what each of its `children` `needs`. {_WAIT}"
     return f"The job goes on. {_WAIT}"

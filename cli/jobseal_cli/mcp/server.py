@@ -124,6 +124,5 @@ class _Desk:
                     if offer.tool.effect == "read":  # a deploy has changed it since it was listed
                         self._menu = None
                 raise
-            if not replies.needs_a_person(job):
-                job = await follow(self._remote, context.session, job, self._wait)
+            job = await follow(self._remote, context.session, job, self._wait, stop_for_a_person=True)
             return await replies.about(self._remote, job)

@@ -125,6 +125,11 @@ class Http:
 
         return Action(run, arun)
 
+    async def part(self, path: str, start: int, end: int) -> bytes:
+        with self._reaching():
+            response = _checked(await self.async_.get(path, headers={"Range": f"bytes={start}-{end - 1}"}))
+        return response.content if response.status_code == 206 else response.content[start:end]
+
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:

@@ -125,6 +125,11 @@ class Remote:
     def download(self, job: JobInfo, artifact: JobArtifact, path: Path) -> Action[Path]:
         return self.http.download(_artifact(job.id, artifact.name), artifact.sha256, path)
 
+    async def part(self, job: JobInfo, artifact: JobArtifact, offset: int, count: int) -> bytes:
+        """Up to `count` bytes of a file, from `offset`."""
+        end = min(offset + count, artifact.size)
+        return await self.http.part(_artifact(job.id, artifact.name), offset, end) if offset < end else b""
+
 
 _HEADER_SAFE = "!#$&'()*+,/:;<=>?@[\\]^`{|}"
 
