@@ -40,10 +40,10 @@ cli = typer.Typer(
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Start here": [dev.demo, dev.dev, doctor.doctor],
     "Jobs": [tools.tools, jobs.submit, jobs.status, jobs.watch, jobs.list_, jobs.events, jobs.download, jobs.cancel],
-    "Agents": [jobs.steer],
+    "Agents": [jobs.steer, mcp.mcp],
     "Oversight": [approving.approvals, approving.approve, approving.deny, approving.release],
     "When jobs fail": [mending.failures, mending.retry, mending.resolve],
-    "Services": [services.api, services.worker, services.poller, services.scheduler, mcp.mcp],
+    "Services": [services.api, services.worker, services.poller, services.scheduler],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -74,6 +74,15 @@ def test_examples_that_share_the_app_of_the_batches_page(new_cluster):
     python(uses, cluster.environment(JOBSEAL_URL=cluster.url, JOBSEAL_KEY=key), cluster.folder)
 
 
+def test_the_example_of_moving_from_celery(cluster):
+    tools, uses = blocks("docs/celery.md")
+    (cluster.folder / "jobs.py").write_text(tools)
+    cluster.spawn(
+        "worker", "-c", 1, program=[sys.executable, "-m", "celery", "-A", "jobs"], BROKER_URL=cluster.redis.url
+    )
+    python(uses, cluster.environment(BROKER_URL=cluster.redis.url), cluster.folder)
+
+
 def test_the_readmes_tool(tmp_path):
     run = "from jobseal import testing; print(testing.run(count_words, text='sealed and delivered'))"
     assert python(f"{examples('README.md')}\n{run}", clean_environment(), tmp_path) == "3\n"

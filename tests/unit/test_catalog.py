@@ -67,6 +67,7 @@ def open_ended(**anything): ...
 def unknown_type(thing: "Nowhere"): ...  # noqa: F821
 def context_second(a: int, ctx: Context): ...
 def fine(a: int): ...
+async def awaits(a: int): ...
 
 
 def yields(a: int):
@@ -87,6 +88,8 @@ def yields(a: int):
         (fine, {"effect": "reed"}, "`effect`"),
         (fine, {"timeout": 0}, "`timeout`"),
         (fine, {"identity": lambda b: b}, "`identity` takes `b`"),
+        (fine, {"shared": True}, "must be an `async def`"),
+        (awaits, {"shared": True, "memory": "1GB"}, "cannot have a `memory`"),
         (NoAccept, {}, "no `accept` role"),
         (Misspelt, {}, "`cancle` but no `cancel`"),
         (WrongPoll, {}, "`poll` must take (self, ctx, ref)"),
