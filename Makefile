@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint integration chaos bench redis ffmpeg
+.PHONY: demo test lint integration chaos bench soak redis ffmpeg
 
 # Your own images: make demo IMAGES="a.jpg b.png"
 demo: .venv/.runtime
@@ -31,8 +31,16 @@ chaos: .venv/.dev redis
 	$(BIN)/pytest -m slow
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-bench: .venv/.runtime redis
-	$(BIN)/python -m benchmarks.drain $(ARGS)
+# Any rows, by name: make bench ARGS="drain http --rounds 5"
+bench: .venv/.bench redis
+	$(BIN)/python -m benchmarks --default quick $(ARGS)
+
+soak: .venv/.bench redis
+	$(BIN)/python -m benchmarks --default long $(ARGS)
+
+.venv/.bench: .venv/.runtime
+	$(PIP) --editable '.[bench]'
+	@touch $@
 
 redis: .venv/.runtime
 	@$(BIN)/python -m jobseal_cli.local.redis_program >/dev/null

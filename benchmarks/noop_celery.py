@@ -4,14 +4,12 @@ import os
 
 from celery import Celery
 
+from benchmarks.work import stamp
 
-def make(url):
+
+def make(url: str | None) -> Celery:
     celery = Celery("bench", broker=url, backend=url, set_as_current=False)
-
-    @celery.task(name="noop", shared=False)
-    def noop(payload):
-        return len(payload)
-
+    celery.task(name="noop", shared=False)(stamp)
     return celery
 
 

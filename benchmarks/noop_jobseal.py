@@ -1,8 +1,9 @@
+from benchmarks.work import stamp
 from jobseal import App
 
 app = App("bench")
 
 
 @app.tool(effect="read")
-def noop(payload: str) -> int:
-    return len(payload)
+def noop(payload: str) -> str:
+    return stamp(payload)

@@ -1,0 +1,58 @@
+"""What a row found: its figures, and whether they meet their targets."""
+
+import math
+import operator
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+_RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
+
+
+@dataclass
+class Report:
+    """A measure names its unit, as "Drain, jobs/s". Its first subject is the one that ratios are taken to."""
+
+    figures: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    targets: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, measure: str, subject: str, value: float) -> None:
+        self.figures.setdefault(measure, {}).setdefault(subject, []).append(value)
+
+    def median(self, measure: str, subject: str = "jobseal") -> float:
+        return statistics.median(self.figures[measure][subject])
+
+    def ratio(self, measure: str, to: str, subject: str = "jobseal") -> float:
+        return self.median(measure, subject) / self.median(measure, to)
+
+    def target(self, name: str, value: float, relation: str, bound: float) -> None:
+        met = _RELATIONS[relation](value, bound)
+        self.targets.append({"name": name, "value": value, "relation": relation, "bound": bound, "met": met})
+
+    @property
+    def met(self) -> bool:
+        return all(target["met"] for target in self.targets)
+
+    def lines(self) -> Iterator[str]:
+        for measure, subjects in self.figures.items():
+            base = self.median(measure, next(iter(subjects)))
+            for place, (subject, values) in enumerate(subjects.items()):
+                median = statistics.median(values)
+                spread = f"({shown(min(values))} to {shown(max(values))})" if len(values) > 1 else ""
+                ratio = f"{median / base:.2f}x" if len(subjects) > 1 and base > 0 else ""
+                yield f"{'' if place else measure:<36} {subject:<24} {shown(median):>9} {spread:<22} {ratio}".rstrip()
+        yield from self.notes
+        for target in self.targets:
+            verdict, wanted = "Met" if target["met"] else "MISSED", f"{target['relation']} {target['bound']:,.4g}"
+            yield f"{verdict:<7}{target['name']}: {shown(target['value'])} ({wanted})"
+
+
+def shown(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def percentile(values: Sequence[float], percent: float) -> float:
+    """By nearest rank, so it is a value that was seen."""
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]

@@ -1,0 +1,18 @@
+"""Each row is a module with its method as the docstring, its default `ROUNDS`, and `run(plan, report)`."""
+
+QUICK = (
+    "drain",
+    "enqueue",
+    "bulk",
+    "http",
+    "latency",
+    "async-jobs",
+    "generations",
+    "streams",
+    "dev",
+    "cpu",
+    "fsync",
+    "flower",
+    "fairness",
+)
+LONG = ("scale", "batch-size", "steady")
