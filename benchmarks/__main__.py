@@ -27,7 +27,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, help="default: each row's own, from 1 to 3")
     parser.add_argument("--scale", type=float, default=1, help="multiplies counts and durations")
     parser.add_argument("--json", type=Path, default=Path(".benchmarks/figures.json"), help="its other rows are kept")
-    parser.add_argument("--chart", type=Path, help="draw the rows that the JSON then holds, as an SVG")
+    parser.add_argument("--chart", type=Path, help="where to draw what the JSON holds (default: beside it, as .svg)")
     parser.add_argument("--no-run", action="store_true", help="print and draw what the JSON holds already")
     parser.add_argument("--default", choices=GROUPS, default="all", help="what to run if no row is named")
     options = parser.parse_intermixed_args()
@@ -45,7 +45,7 @@ def measure(name: str, rounds: int | None, scale: float) -> dict[str, Any]:
     plan, report, start = Plan(rounds or row.ROUNDS, scale), Report(), time.monotonic()
     row.run(plan, report)
     return {
-        "title": row.__doc__.partition("\n")[0],
+        "title": (row.__doc__ or name).partition("\n")[0],
         **asdict(plan),
         "seconds": round(time.monotonic() - start),
         "taken": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -57,9 +57,9 @@ def measure(name: str, rounds: int | None, scale: float) -> dict[str, Any]:
 
 def show(name: str, row: dict[str, Any]) -> bool:
     """Whether it met its targets."""
-    report = Report(row["figures"], row["targets"], row["notes"])
+    report = Report(row["figures"], row["targets"], row["notes"], row["compared"])
     size = "" if row["scale"] == 1 else f", at scale {row['scale']:g} where the targets are for 1"
-    print(f"\n{name}: {row['title']} (rounds: {row['rounds']}, {row['seconds']} s{size})")
+    print(f"\n{name}: {row['title']} (rounds: {row['rounds']}, {row['seconds']} s, {row['taken']}{size})")
     print("\n".join(f"  {line}" for line in report.lines()), flush=True)
     return report.met
 
@@ -91,8 +91,9 @@ def main() -> int:
             write(options.json, json.dumps(read(options.json) | {name: rows[name]}, indent=1) + "\n")
         if name in rows and not show(name, rows[name]):
             missed.append(name)
-    if options.chart:
-        write(options.chart, chart.draw(read(options.json)))
+    if rows.keys() & chart.ROWS:
+        write(path := options.chart or options.json.with_suffix(".svg"), chart.draw(read(options.json)))
+        print(f"\nThe figures are in {options.json}, and the chart in {path}.")
     for what, names in (("MISSED", missed), ("Not measured", broken)):
         if names:
             print(f"\n{what}: {', '.join(names)}")
@@ -100,4 +101,8 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        print("\nStopped. The rows that had ended are in the JSON.", file=sys.stderr)
+        sys.exit(130)

@@ -13,7 +13,7 @@ from benchmarks.work import stamp
 def make(url: str) -> RedisBroker:
     broker = RedisBroker(url=url)
     broker.add_middleware(Results(backend=RedisBackend(url=url)))
-    dramatiq.actor(stamp, actor_name="noop", broker=broker, store_results=True)
+    dramatiq.actor(actor_name="noop", broker=broker, store_results=True)(stamp)
     return broker
 
 

@@ -14,10 +14,10 @@ def make(url: str, kind: str) -> AsyncBroker:
     # An idle worker blocks on its queue for longer than redis-py's default timeout.
     broker = BROKERS[kind](url, socket_timeout=None).with_result_backend(RedisAsyncResultBackend(url))
 
-    @broker.task(task_name="noop")
     async def noop(payload: str) -> str:  # a plain `def` would pay for a hop to a thread
         return stamp(payload)
 
+    broker.register_task(noop, task_name="noop")
     return broker
 
 

@@ -12,14 +12,21 @@ _RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator
 
 @dataclass
 class Report:
-    """A measure names its unit, as "Drain, jobs/s". Its first subject is the one that ratios are taken to."""
+    """A measure names its unit, as "Drain, jobs/s"."""
 
     figures: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     targets: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    compared: list[str] = field(default_factory=list)
 
     def add(self, measure: str, subject: str, value: float) -> None:
         self.figures.setdefault(measure, {}).setdefault(subject, []).append(value)
+
+    def compare(self, measure: str, subject: str, value: float) -> None:
+        """As `add`, for a measure that is shown with ratios to its first subject."""
+        self.add(measure, subject, value)
+        if measure not in self.compared:
+            self.compared.append(measure)
 
     def median(self, measure: str, subject: str = "jobseal") -> float:
         return statistics.median(self.figures[measure][subject])
@@ -41,7 +48,7 @@ class Report:
             for place, (subject, values) in enumerate(subjects.items()):
                 median = statistics.median(values)
                 spread = f"({shown(min(values))} to {shown(max(values))})" if len(values) > 1 else ""
-                ratio = f"{median / base:.2f}x" if len(subjects) > 1 and base > 0 else ""
+                ratio = f"{median / base:.2f}x" if measure in self.compared else ""
                 yield f"{'' if place else measure:<36} {subject:<24} {shown(median):>9} {spread:<22} {ratio}".rstrip()
         yield from self.notes
         for target in self.targets:

@@ -39,7 +39,9 @@ class Connection:
 
     async def answer(self, status: int = 200) -> Any:
         head = await self.reader.readuntil(b"\r\n\r\n")
-        body = await self.reader.readexactly(int(_LENGTH.search(head)[1]))
+        length = _LENGTH.search(head)
+        assert length, f"An answer has no length: {head!r}"
+        body = await self.reader.readexactly(int(length[1]))
         assert int(head[9:12]) == status, f"Expected {status}, and got {head[9:12].decode()}: {body[:500]!r}"
         return json.loads(body)
 

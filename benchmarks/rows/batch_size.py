@@ -24,7 +24,7 @@ def run(plan: Plan, report: Report) -> None:
     sizes = {f"{count:,} rows": count for count in (rows, 10 * rows)}
     for subject in plan.interleaved(list(sizes)):
         for name, value in measure(sizes[subject]).items():
-            report.add(name, subject, value)
+            report.compare(name, subject, value)
     short, long = sizes
     report.target("Time for a row, long to short", report.ratio(PACE, short, long), "at most", 1.5)
     report.target("Peak memory, long to short", report.ratio(PEAK, short, long), "at most", 1.1)

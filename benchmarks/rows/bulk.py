@@ -1,17 +1,17 @@
 """Enqueue in bulk.
 
 One call of `tool.map` checks, seals and admits 10,000 rows, after a batch of 20 that is not timed. Celery enqueues
-2,000 one by one, as in the row `enqueue`. No worker runs, and the queue's length is checked afterwards.
+2,000 one by one, as in the row `enqueue`. The workers start only afterwards, and every job's result is checked.
 """
 
 import time
 from itertools import repeat
 
-from benchmarks import stage
 from benchmarks.plan import Plan
 from benchmarks.report import Report
 from benchmarks.systems.base import WARM_UP
 from benchmarks.systems.celery import Celery
+from benchmarks.systems.jobseal import Jobseal
 from benchmarks.work import PAYLOAD
 
 ROUNDS = 3
@@ -21,21 +21,25 @@ PEER = "Celery, one by one"
 
 def celery(plan: Plan) -> float:
     with Celery.fresh() as system:
-        return system.fill(plan.size(2000))[1]
+        tickets, rate = system.fill(plan.size(2000))
+        system.finish(tickets)
+    return rate
 
 
 def jobseal(plan: Plan) -> float:
     count = plan.size(10_000)
-    with stage.fresh() as cluster:
-        cluster.tools.noop.map(repeat({"payload": PAYLOAD}, WARM_UP), name="warm-up")
+    with Jobseal.fresh() as system:
+        noop = system.cluster.tools.noop
+        warm_up = noop.map(repeat({"payload": PAYLOAD}, WARM_UP), name="warm-up")
         start = time.perf_counter()
-        cluster.tools.noop.map(repeat({"payload": PAYLOAD}, count), name="timed")
+        timed = noop.map(repeat({"payload": PAYLOAD}, count), name="timed")
         seconds = time.perf_counter() - start
-        assert stage.count(cluster, "queued") == WARM_UP + count, "Some rows have no job"
+        assert system.queued() == WARM_UP + count, "Some rows have no job"
+        system.finish([row.job.id for batch in (warm_up, timed) for row in batch.rows()])
     return count / seconds
 
 
 def run(plan: Plan, report: Report) -> None:
     for subject, measure in plan.interleaved([(PEER, celery), ("jobseal", jobseal)]):
-        report.add(BULK, subject, measure(plan))
+        report.compare(BULK, subject, measure(plan))
     report.target("Ratio to Celery's one by one", report.ratio(BULK, PEER), "at least", 10)

@@ -22,7 +22,7 @@ def run(plan: Plan, report: Report) -> None:
     for kind in plan.interleaved([Celery, Dramatiq, TaskiqStreams, TaskiqLists, Jobseal]):
         with kind.fresh() as system:
             tickets, _ = system.fill(plan.size(round(10_000 * kind.share), least=1000))
-            report.add(DRAIN, kind.name, system.drain(tickets))
+            report.compare(DRAIN, kind.name, system.drain(tickets))
     taskiq = max(TaskiqStreams.name, TaskiqLists.name, key=lambda name: report.median(DRAIN, name))
     report.target("Ratio to Celery", report.ratio(DRAIN, Celery.name), "at least", 4)
     report.target(f"Ratio to {taskiq}", report.ratio(DRAIN, taskiq), "at least", 1)

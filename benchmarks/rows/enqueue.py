@@ -1,7 +1,7 @@
 """Enqueue from one Python client, one by one.
 
 Each system enqueues 2,000 no-op jobs on a fresh Redis, each acknowledged before the next, after 20 that are not timed.
-No worker runs, and the queue's length is checked afterwards.
+The workers start only afterwards, and every job's result is checked.
 """
 
 from benchmarks.plan import Plan
@@ -18,5 +18,7 @@ ENQUEUE = "Enqueue one by one, jobs/s"
 def run(plan: Plan, report: Report) -> None:
     for kind in plan.interleaved([Celery, Dramatiq, TaskiqStreams, TaskiqLists, Jobseal]):
         with kind.fresh() as system:
-            report.add(ENQUEUE, kind.name, system.fill(plan.size(2000))[1])
+            tickets, rate = system.fill(plan.size(2000))
+            system.finish(tickets)
+        report.compare(ENQUEUE, kind.name, rate)
     report.target("Ratio to Celery", report.ratio(ENQUEUE, Celery.name), "at least", 2)

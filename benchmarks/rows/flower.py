@@ -4,11 +4,12 @@ The method of the rows `enqueue` and `drain`, with 4,000 jobs, with and without 
 starts before the first job, and must show the last as succeeded. Nobody has its pages open. There is no target.
 """
 
+import httpx
+
 from benchmarks import stage
 from benchmarks.plan import Plan
 from benchmarks.report import Report
 from benchmarks.systems.jobseal import Jobseal
-from tests.harness.process import Process
 
 ROUNDS = 2
 
@@ -18,15 +19,15 @@ def run(plan: Plan, report: Report) -> None:
         with Jobseal.fresh() as system:
             flower = system.cluster.flower() if attached else None
             tickets, rate = system.fill(plan.size(4000, least=1000))
-            report.add("Enqueue one by one, jobs/s", subject, rate)
-            report.add("Drain, jobs/s", subject, system.drain(tickets))
+            report.compare("Enqueue one by one, jobs/s", subject, rate)
+            report.compare("Drain, jobs/s", subject, system.drain(tickets))
             if flower:
-                await_success(flower, tickets[-1])
+                await_success(flower.http, tickets[-1])
 
 
-def await_success(flower: Process, id: str) -> None:
+def await_success(flower: httpx.Client, id: str) -> None:
     def shown() -> bool:
-        response = flower.http.get(f"/api/task/info/{id}")
+        response = flower.get(f"/api/task/info/{id}")
         return response.is_success and response.json()["state"] == "SUCCESS"
 
     stage.wait_for(shown, "Flower to show the last job", 60)

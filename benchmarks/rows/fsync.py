@@ -19,5 +19,5 @@ def run(plan: Plan, report: Report) -> None:
     for kind, fsync in plan.interleaved(SUBJECTS):
         with kind.fresh(fsync) as system:
             tickets, rate = system.fill(plan.size(round(3000 * kind.share), least=1000))
-            report.add("Enqueue one by one, jobs/s", f"{kind.name}, {fsync}", rate)
-            report.add("Drain, jobs/s", f"{kind.name}, {fsync}", system.drain(tickets))
+            report.compare("Enqueue one by one, jobs/s", f"{kind.name}, {fsync}", rate)
+            report.compare("Drain, jobs/s", f"{kind.name}, {fsync}", system.drain(tickets))

@@ -2,8 +2,9 @@
 
 Sixteen kept-alive connections post 2,000 jobs, after 160 that are not timed. The peer is a FastAPI route that calls
 Celery's `delay()`, on the same uvicorn with no access log; it gets the same request and checks no key. It is written
-both as `def` and as `async def`, and the faster one counts. Every answer must be a 202 with an id of its own, and the
-queue's length is checked. No worker runs. The load generator's own CPU is reported, to show that it was not the limit.
+both as `def` and as `async def`, and the faster one counts. Every answer must be a 202 with an id of its own. The
+workers start only afterwards, and every job's result is checked. The load generator's own CPU is reported, to show that
+it was not the limit.
 """
 
 import asyncio
@@ -35,8 +36,8 @@ def serve_peer(cluster: Cluster) -> str:
     return url
 
 
-async def post(url: str, request: bytes, count: int) -> tuple[float, float]:
-    """Requests a second, and the share of a core that sending them took."""
+async def post(url: str, request: bytes, count: int) -> tuple[list[str], float, float]:
+    """The jobs' ids, the requests a second, and the share of a core that sending them took."""
     connections, ids = [await wire.Connection.open(url) for _ in range(CONNECTIONS)], set()
 
     async def send(total: int) -> None:
@@ -55,7 +56,7 @@ async def post(url: str, request: bytes, count: int) -> tuple[float, float]:
     for connection in connections:
         connection.close()
     assert len(ids) == WARM_UP + count, "Some requests were given the same job"
-    return count / seconds, cpu / seconds
+    return list(ids), count / seconds, cpu / seconds
 
 
 def run(plan: Plan, report: Report) -> None:
@@ -64,9 +65,10 @@ def run(plan: Plan, report: Report) -> None:
         with (Celery if subject in PEERS else Jobseal).fresh() as system:
             url = serve_peer(system.cluster) if subject in PEERS else system.cluster.api().url
             request = wire.submission(system.cluster.key(), path=PEERS.get(subject, "/v1/jobs"))
-            rate, busy = uvloop.run(post(url, request, count))
+            ids, rate, busy = uvloop.run(post(url, request, count))
             assert system.queued() == WARM_UP + count, "Some requests made no job"
-        report.add(POSTS, subject, rate)
+            system.finish(ids)
+        report.compare(POSTS, subject, rate)
         busiest = max(busiest, busy)
     report.notes.append(f"The load generator took at most {busiest:.0%} of a core.")
     peer = max(PEERS, key=lambda name: report.median(POSTS, name))

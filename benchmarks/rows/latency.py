@@ -41,7 +41,7 @@ def run(plan: Plan, report: Report) -> None:
             system.round_trip()
             time.sleep(0.5)  # for the other process to finish starting
             milliseconds = trips(system, WARM_UP + plan.size(TRIPS[kind]))[WARM_UP:]
-        report.add(P50, kind.name, percentile(milliseconds, 50))
-        report.add(P99, kind.name, percentile(milliseconds, 99))
+        report.compare(P50, kind.name, percentile(milliseconds, 50))
+        report.compare(P99, kind.name, percentile(milliseconds, 99))
     report.target("p50, ratio to Celery's", report.ratio(P50, Celery.name), "at most", 1.5)
     report.target("p99, ratio to Celery's", report.ratio(P99, Celery.name), "at most", 3)

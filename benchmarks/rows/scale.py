@@ -53,9 +53,9 @@ def run(plan: Plan, report: Report) -> None:
         cluster.api()
         for subject in plan.interleaved([few, many]):
             if subject == few:
-                report.add(DRAIN, few, drain_small(tenants, small))
+                report.compare(DRAIN, few, drain_small(tenants, small))
             else:
-                report.add(DRAIN, many, drain(cluster, small))
+                report.compare(DRAIN, many, drain(cluster, small))
                 with cluster.http() as http:
                     browse(http, report)
                 slowlog.collect()

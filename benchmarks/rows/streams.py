@@ -39,9 +39,9 @@ def run(plan: Plan, report: Report) -> None:
 
 async def measure(cluster: Cluster, api: Process, kind: str, ids: list[str], plan: Plan, report: Report) -> None:
     key, tenth = cluster.key(), len(ids) // 10
-    watchers = await open_watchers(api.url, key, kind, ids[:tenth])
+    watchers = await open_watchers(cluster.url, key, kind, ids[:tenth])
     report.add(FEW, kind, await most_connections(cluster, plan.size(6)))
-    watchers += await open_watchers(api.url, key, kind, ids[tenth:])
+    watchers += await open_watchers(cluster.url, key, kind, ids[tenth:])
     seconds = plan.size(15)
     cpu = asyncio.to_thread(gauges.cpu_percents, [api, cluster.redis], seconds)
     connections, (api_cpu, redis_cpu) = await asyncio.gather(most_connections(cluster, seconds), cpu)

@@ -61,13 +61,17 @@ class System(ABC):
         assert self.queued() == len(tickets), f"{self.name} queued {self.queued()} of {len(tickets)} jobs"
         return tickets, rate
 
-    def drain(self, tickets: Sequence[Any]) -> float:
-        """Jobs a second."""
+    def finish(self, tickets: Sequence[Any]) -> list[work.Stamp]:
+        """Run every job, and read back and check every result."""
         self.start_workers()
         stage.wait_for(lambda: self.done(tickets), f"{self.name} to drain")
         results = self.results(tickets)
         assert len(results) == len(tickets), f"{self.name} stored {len(results)} of {len(tickets)} results"
-        return work.drain_rate(map(work.checked, results))
+        return [work.checked(result) for result in results]
+
+    def drain(self, tickets: Sequence[Any]) -> float:
+        """Jobs a second."""
+        return work.drain_rate(self.finish(tickets))
 
     def _all_exist(self, keys: Sequence[str]) -> bool:
         return bool(self.redis.exists(keys[-1])) and self.redis.exists(*keys) == len(keys)

@@ -20,7 +20,7 @@ class Celery(System):
         self._noop = self._app.tasks["noop"]
 
     def enqueue(self, count: int) -> list[str]:
-        return [f"celery-task-meta-{self._noop.delay(PAYLOAD).id}" for _ in range(count)]
+        return [self._noop.delay(PAYLOAD).id for _ in range(count)]
 
     def queued(self) -> int:
         return self.redis.llen("celery")
@@ -30,13 +30,17 @@ class Celery(System):
         self.cluster.spawn("worker", "--concurrency", PROCESSES, program=program)
 
     def done(self, tickets: Sequence[str]) -> bool:
-        return self._all_exist(tickets)
+        return self._all_exist(_keys(tickets))
 
     def results(self, tickets: Sequence[str]) -> list[str]:
-        return [json.loads(stored)["result"] for stored in self.redis.mget(tickets)]
+        return [json.loads(stored)["result"] for stored in self.redis.mget(_keys(tickets)) if stored]
 
     def round_trip(self) -> str:
         return self._noop.delay(PAYLOAD).get(60)
 
     def close(self) -> None:
         self._app.close()
+
+
+def _keys(ids: Sequence[str]) -> list[str]:
+    return [f"celery-task-meta-{id}" for id in ids]

@@ -20,7 +20,7 @@ class Dramatiq(System):
         self._broker = noop_dramatiq.make(cluster.redis.url)
         self._noop, self._backend = self._broker.get_actor("noop"), self._broker.get_results_backend()
 
-    def enqueue(self, count: int) -> list[Message]:
+    def enqueue(self, count: int) -> list[Message[str]]:
         return [self._noop.send(PAYLOAD) for _ in range(count)]
 
     def queued(self) -> int:
@@ -30,10 +30,10 @@ class Dramatiq(System):
         program = [sys.executable, "-m", "dramatiq", f"{noop_dramatiq.__name__}:install"]
         self.cluster.spawn("--processes", PROCESSES, program=program)
 
-    def done(self, tickets: Sequence[Message]) -> bool:
+    def done(self, tickets: Sequence[Message[str]]) -> bool:
         return not self.redis.exists("dramatiq:default.msgs")  # a message goes once its result is stored
 
-    def results(self, tickets: Sequence[Message]) -> list[str]:
+    def results(self, tickets: Sequence[Message[str]]) -> list[str]:
         return [self._backend.get_result(message) for message in tickets]
 
     def round_trip(self) -> str:

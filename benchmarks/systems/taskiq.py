@@ -1,8 +1,10 @@
 import asyncio
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import uvloop
+from taskiq import AsyncResultBackend
 
 from benchmarks import noop_taskiq
 from benchmarks.systems.base import System
@@ -21,7 +23,7 @@ class TaskiqStreams(System):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._broker = noop_taskiq.make(cluster.redis.url, self.kind)
-        self._noop = self._broker.find_task("noop")
+        self._noop = self._broker.get_all_tasks()["noop"]
         self._loop = asyncio.Runner(loop_factory=uvloop.new_event_loop)
         self._loop.run(self._broker.startup())
 
@@ -44,7 +46,8 @@ class TaskiqStreams(System):
 
     def results(self, tickets: Sequence[str]) -> list[str]:
         async def fetch() -> list[str]:
-            return [(await self._broker.result_backend.get_result(id)).return_value for id in tickets]
+            backend: AsyncResultBackend[Any] = self._broker.result_backend
+            return [(await backend.get_result(id)).return_value for id in tickets]
 
         return self._loop.run(fetch())
 
