@@ -11,6 +11,12 @@ from tests.harness.cluster import Cluster
 from tests.harness.redis_server import RedisServer
 
 
+class _Tidy(Cluster):
+    def environment(self, **more: object) -> dict[str, str]:
+        """A process that is killed leaves its temporary files, so they go in the folder that is removed."""
+        return super().environment(TMPDIR=self.folder, **more)
+
+
 @contextmanager
 def fresh(app: str = "noop_jobseal", *, fsync: str = "everysec", **settings: object) -> Iterator[Cluster]:
     """With `everysec` no system waits for the disk, and with `always` every one does."""
@@ -19,7 +25,7 @@ def fresh(app: str = "noop_jobseal", *, fsync: str = "everysec", **settings: obj
         redis = RedisServer(Path(name, "redis"), appendfsync=fsync)
         processes = []
         try:
-            cluster = Cluster(Path(name), f"benchmarks.{app}", redis, durability=durability, **settings)
+            cluster = _Tidy(Path(name), f"benchmarks.{app}", redis, durability=durability, **settings)
             processes = cluster.processes
             gc.collect()  # or this measurement would pay for the last one's garbage
             yield cluster

@@ -31,8 +31,9 @@ def run(plan: Plan, report: Report) -> None:
 
 def measure(folder: Path, seconds: int, report: Report) -> None:
     command = [*JOBSEAL, "dev", "benchmarks.noop_jobseal:app", "--port", str(free_port())]
+    environment = clean_environment() | {"PYTHONPATH": str(ROOT), "TMPDIR": str(folder)}
     start = time.perf_counter()
-    dev = Process(command, folder / "dev.log", clean_environment() | {"PYTHONPATH": str(ROOT)}, folder)
+    dev = Process(command, folder / "dev.log", environment, folder)
     try:
         until(lambda: "jobseal is ready" in dev.output or not dev.alive, 120, "jobseal dev to be ready")
         assert dev.alive, dev.output
