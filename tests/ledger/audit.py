@@ -62,8 +62,9 @@ def on_hold(job):
     return "hold" in job and "release" not in job
 
 
-def moves(events):
-    states = [kind for kind, *_ in map(json.loads, events) if kind in STATES]
+def moves(ledger, id):
+    later = [kind for kind, *_ in map(json.loads, ledger["events"].get(id, ())) if kind in STATES]
+    states = [ledger["job"][id]["first"].split()[0], *later]
     return list(zip([None, *states], states, strict=False))
 
 
@@ -98,7 +99,7 @@ def check(ledger):
         )
 
     # The indexes agree with the records.
-    assert set(single("all")) == set(jobs) == set(ledger["data"]) == set(ledger["events"])
+    assert set(single("all")) == set(jobs) == set(ledger["call"]) >= ledger["data"].keys() | ledger["events"].keys()
     for field in ("state", "tool", "tenant"):
         assert members(f"by_{field}") == grouped(lambda job, field=field: job[field])
     assert members("by_batch") == grouped(lambda job: job["batch"], lambda job: "batch" in job)
@@ -143,10 +144,10 @@ def check(ledger):
 
     # The events tell the record's story, in allowed moves, so there is at most one final state.
     for id, job in jobs.items():
-        story = moves(ledger["events"][id])
+        story = moves(ledger, id)
         assert story[-1][1] == job["state"]
         assert all(after in MOVES.get(before, ()) for before, after in story), story
-        assert ("result" in ledger["data"][id]) == (job["state"] == "succeeded")
+        assert ("result" in ledger["data"].get(id, ())) == (job["state"] == "succeeded")
         assert "code" in job or job["state"] not in ("failed", "cancelled", "needs_review")
         if any(after in ("running", "generating") for _, after in story):
             assert not on_hold(job) and ("approval" in job) == ('"approved":true' in job.get("decision", ""))

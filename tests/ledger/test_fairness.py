@@ -21,7 +21,7 @@ def cluster(new_cluster):
 
 @pytest.fixture
 def claims(cluster):
-    offer = Lanes(Worker(cluster.app, WorkerOptions("tool", 1), cluster.folder)).offer(1)
+    offer = Lanes(Worker(cluster.app, WorkerOptions("tool", 1), cluster.folder, "w")).offer(1)
     cluster.ledger.run(fleet.heartbeat("w", offer, {}, 3600))
     turns = itertools.count(1)
 

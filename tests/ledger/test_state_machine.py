@@ -402,12 +402,12 @@ class Ledger(RuleBasedStateMachine):
         ledger = audit.dump(self.redis, self.keys)
         audit.check(ledger)
         for id, job in ledger["job"].items():
-            outcome = (job["state"], ledger["data"][id].get("result"))
+            outcome = (job["state"], ledger["data"].get(id, {}).get("result"))
             assert self.final.get(id, outcome) == outcome
             if job["state"] in FINAL:
                 self.final[id] = outcome
             assert len(self.starts[id]) <= 1 + self.allowed[id], "what is not repeatable was started again"
-            self.made |= {(id, move) for move in audit.moves(ledger["events"][id])}
+            self.made |= {(id, move) for move in audit.moves(ledger, id)}
             if job["state"] in ("scheduled", "queued", "running"):
                 upstream = {ledger["job"][up]["state"] for up in job.get("after", "").split(",") if len(up) == 32}
                 assert upstream <= set(FINAL if job.get("when") == "finished" else ["succeeded"]), "it did not wait"

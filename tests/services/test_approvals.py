@@ -132,8 +132,8 @@ def test_forgeries_run_nothing(cluster):
 
     def changed_argument():
         job = approved(pay.submit("a"))
-        call = redis.hget(keys("data", job.id), "call").replace('"amount":1', '"amount":9')
-        redis.hset(keys("data", job.id), "call", call)
+        call = redis.get(keys("call", job.id)).replace('"amount":1', '"amount":9')
+        redis.set(keys("call", job.id), call)
         field(job, "fingerprint", canonical.digest(call))
         return job
 
@@ -187,11 +187,11 @@ def test_forgeries_run_nothing(cluster):
 def test_a_record_that_is_dressed_up_for_the_approver_cannot_be_approved(cluster):
     redis, keys = cluster.redis.client, cluster.ledger.keys
     job = cluster.tools.pay.options(mode="ask", intent="Pay it all").submit("k", 1_000_000)
-    call = redis.hget(keys("data", job.id), "call")
-    redis.hset(keys("data", job.id), "call", call.replace("1000000", "1"))
+    call = redis.get(keys("call", job.id))
+    redis.set(keys("call", job.id), call.replace("1000000", "1"))
     assert job.info().input is None
     assert code_of(lambda: job.approve(job.info())) == "unverified_job"
-    redis.hset(keys("data", job.id), "call", call)
+    redis.set(keys("call", job.id), call)
 
     redis.hset(keys("job", job.id), "purpose", "Just a test")
     seen = job.info()

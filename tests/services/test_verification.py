@@ -11,13 +11,13 @@ def test_a_job_that_was_edited_in_redis_never_runs(cluster):
     redis, keys, pay = cluster.redis.client, cluster.ledger.keys, cluster.tools.pay
 
     def edit_input(job):
-        call = redis.hget(keys("data", job.id), "call").replace('"amount":1', '"amount":1000000')
-        redis.hset(keys("data", job.id), "call", call)
+        call = redis.get(keys("call", job.id)).replace('"amount":1', '"amount":1000000')
+        redis.set(keys("call", job.id), call)
         return call
 
     def copy_another(job):
         other = pay.options(delay=3600).submit("other", 5)
-        redis.hset(keys("data", job.id), "call", redis.hget(keys("data", other.id), "call"))
+        redis.set(keys("call", job.id), redis.get(keys("call", other.id)))
         for field in ("fingerprint", "seal"):
             redis.hset(keys("job", job.id), field, redis.hget(keys("job", other.id), field))
 
@@ -26,8 +26,8 @@ def test_a_job_that_was_edited_in_redis_never_runs(cluster):
 
     edits = [
         ("fingerprint_mismatch", edit_input),
-        ("fingerprint_mismatch", lambda job: redis.hset(keys("data", job.id), "call", b"\xff not JSON")),
-        ("fingerprint_mismatch", lambda job: redis.delete(keys("data", job.id))),
+        ("fingerprint_mismatch", lambda job: redis.set(keys("call", job.id), b"\xff not JSON")),
+        ("fingerprint_mismatch", lambda job: redis.delete(keys("call", job.id))),
         ("bad_seal", lambda job: setting("fingerprint", canonical.digest(edit_input(job)))(job)),
         ("bad_seal", copy_another),
         ("bad_seal", lambda job: redis.hdel(keys("job", job.id), "seal")),
@@ -41,9 +41,7 @@ def test_a_job_that_was_edited_in_redis_never_runs(cluster):
     for job, (_, edit) in zip(jobs, edits, strict=True):
         edit(job)
     generation = cluster.tools.render.submit("cheap")
-    redis.hset(
-        keys("data", generation.id), "call", redis.hget(keys("data", generation.id), "call").replace("cheap", "dear")
-    )
+    redis.set(keys("call", generation.id), redis.get(keys("call", generation.id)).replace("cheap", "dear"))
     cluster.worker()
     cluster.start("poller")
 

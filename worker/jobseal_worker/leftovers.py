@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -14,6 +15,7 @@ class Leftovers:
     """What was there at the start, and what resources started, is meant to stay."""
 
     def __init__(self) -> None:
+        self._clean_at: str | None = None
         self.forgive()
 
     def forgive(self) -> None:
@@ -34,7 +36,10 @@ class Leftovers:
         for thread in threading.enumerate():
             if thread not in self._threads and not _harmless(thread):
                 found.append(f"thread {thread.name}")
-        for pid in _children() - self._children:
+        # Listing children reads every process of the machine, which a resource's own would have each job pay for.
+        last = _last_pid() if self._children else None
+        unchanged, self._clean_at = last is not None and last == self._clean_at, last
+        for pid in () if unchanged else _children() - self._children:
             with suppress(psutil.Error, ChildProcessError):
                 if os.waitpid(pid, os.WNOHANG)[0] == 0:  # one that has ended is reaped, and no leftover
                     found.append(f"process {psutil.Process(pid).name()}")
@@ -62,3 +67,10 @@ def _children() -> set[int]:
     except AttributeError:  # macOS has no waitid before Python 3.13
         pass
     return {child.pid for child in psutil.Process().children()}
+
+
+def _last_pid() -> str | None:
+    try:
+        return Path("/proc/sys/kernel/ns_last_pid").read_text()
+    except OSError:
+        return None

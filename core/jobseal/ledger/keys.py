@@ -1,15 +1,14 @@
 """Every Redis key and channel of an app, and so the map of what Redis holds.
 
-Python asks a `Keys`; the scripts get the same table as `K`.
+Python asks a `Keys`; a script writes `K.NAME` or `K.NAME(part)`.
 """
-
-import json
 
 TEMPLATES = {
     # One job. Short fields and long ones are kept apart, so that Redis can pack the short ones.
     "job": "job:{}",  # hash: state, sealed terms, counters, lease
-    "data": "data:{}",  # hash of opaque JSON: call, result, error, progress, checkpoint, pin, ref, output, files
-    "events": "events:{}",  # list, oldest first
+    "call": "call:{}",  # the canonical call
+    "data": "data:{}",  # hash of opaque JSON: result, error, progress, checkpoint, pin, ref, output, files
+    "events": "events:{}",  # list, oldest first. The very first is told from the record, and is not here.
     "idempotency": "idempotency:{}:{}",  # tenant, digest of the key -> job id
     # What is to be done
     "heads": "heads",  # the set of lanes with jobs that could start. `lua/include/lines.lua` explains the next five.
@@ -108,12 +107,3 @@ class Keys:
 
     def __call__(self, name: str, *parts: str) -> str:
         return self.prefix + TEMPLATES[name].format(*parts)
-
-    def lua(self, name: str) -> str:
-        """A Lua expression for one key: a string, or a function of its parts."""
-        first, *rest = (self.prefix + TEMPLATES[name]).split("{}")
-        if not rest:
-            return json.dumps(first)
-        names = "abcd"[: len(rest)]
-        tail = "".join(f"..{n}..{json.dumps(text)}" if text else f"..{n}" for n, text in zip(names, rest, strict=True))
-        return f"function({', '.join(names)}) return {json.dumps(first)}{tail} end"

@@ -1,23 +1,13 @@
-"""Assembles the Lua scripts, and binds their arguments by name.
-
-A script's header declares what it needs:
-
-    --- in: id token delay:number    its arguments, as `A.id`; an absent one is nil
-    --- use: job ready               files from `lua/include/`
-    --- flags: no-writes             Redis's script flags; the default is allow-oom
-
-With allow-oom, work that was admitted can finish in a Redis that is full.
-"""
+"""Calls of the Lua scripts, with their arguments bound by name."""
 
 import hashlib
-import re
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from typing import Any, TypeVar
 
 from jobseal import limits
+from jobseal.ledger import assembling
 from jobseal.ledger.keys import Keys
 
 FORMAT = 1
@@ -56,50 +46,20 @@ def durable_call(script: str, /, **arguments: Any) -> Call:
 class Script:
     source: str
     sha: str
-    parameters: tuple[str, ...]
+    parameters: frozenset[str]
 
     def bind(self, arguments: Mapping[str, Any]) -> list[Any]:
-        if unknown := arguments.keys() - self.parameters:
-            raise TypeError(f"The script takes no {sorted(unknown)}")
-        values = map(arguments.get, self.parameters)
-        return ["" if value is None or value is False else 1 if value is True else value for value in values]
+        """Names and values in turn. An argument that is None, False or empty is left out."""
+        if not arguments.keys() <= self.parameters:
+            raise TypeError(f"The script takes no {sorted(arguments.keys() - self.parameters)}")
+        bound: list[Any] = []
+        for name, value in arguments.items():
+            if value is not None and value is not False and value != "":
+                bound += (name, 1 if value is True else value)
+        return bound
 
 
 @cache
 def load(app: str, name: str) -> Script:
-    main = _read(f"{name}.lua")
-    body = "\n".join([*_includes(main, {}).values(), main])
-    declared = [parameter.partition(":") for parameter in _header(main, "in")]
-    keys, words = Keys(app), set(re.findall(r"\b[A-Z_]+\b", body))
-    lines = [
-        f"#!lua flags={','.join(_header(main, 'flags') or ['allow-oom']).replace('none', '')}",
-        "local function given(value) if value ~= '' then return value end end",
-        _table("A", {p: f"{'tonumber' if kind else 'given'}(ARGV[{i}])" for i, (p, _, kind) in enumerate(declared, 1)}),
-        _table("K", {key: keys.lua(key) for key in sorted(set(re.findall(r"\bK\.(\w+)", body)))}),
-        *(f"local {constant} = {value}" for constant, value in _CONSTANTS.items() if constant in words),
-        body,
-    ]
-    source = "\n".join(lines)
-    sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
-    return Script(source, sha, tuple(parameter for parameter, _, _ in declared))
-
-
-def _includes(text: str, found: dict[str, str]) -> dict[str, str]:
-    for name in _header(text, "use"):
-        if name not in found:
-            included = _read(f"include/{name}.lua")
-            _includes(included, found)
-            found[name] = included
-    return found
-
-
-def _header(text: str, field: str) -> list[str]:
-    return " ".join(re.findall(rf"^--- {field}:(.*)$", text, re.MULTILINE)).split()
-
-
-def _table(name: str, fields: dict[str, str]) -> str:
-    return f"local {name} = {{{', '.join(f'[{key!r}] = {value}' for key, value in fields.items())}}}"
-
-
-def _read(path: str) -> str:
-    return files("jobseal.ledger").joinpath("lua", path).read_text(encoding="utf-8")
+    source, parameters = assembling.assemble(name, Keys(app), _CONSTANTS)
+    return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), parameters)

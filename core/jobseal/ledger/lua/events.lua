@@ -6,13 +6,12 @@
 
 local job = load(A.id)
 if not job or (A.tenant and job.tenant ~= A.tenant) then return {'job_not_found', A.id} end
-local dropped = number(job.dropped)
-local start = math.max(0, A.after - dropped)
+local first, events = events_of(job, A.after, A.limit)
 local progress = redis.call('HGET', K.data(job.id), 'progress')
 return {'ok', {
-  dropped + start + 1,
-  redis.call('LRANGE', K.events(job.id), start, start + A.limit - 1),
-  dropped + redis.call('LLEN', K.events(job.id)),
+  first,
+  events,
+  number(job.dropped) + 1 + redis.call('LLEN', K.events(job.id)),
   job.state,
   progress and as_event(job, 'progress', progress),
 }}

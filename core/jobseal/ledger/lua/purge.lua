@@ -18,8 +18,8 @@ end
 local function remove(job)
   local tenant, lane = job.tenant or '', lane_of(job)
   release_files(job)
-  redis.call('UNLINK', K.job(job.id), K.data(job.id), K.events(job.id), K.children(job.id), K.waiters(job.id),
-    K.waiters('c:' .. job.id))
+  redis.call('UNLINK', K.job(job.id), K.call(job.id), K.data(job.id), K.events(job.id), K.children(job.id),
+    K.waiters(job.id), K.waiters('c:' .. job.id))
   for _, index in ipairs(indexes_of(job)) do redis.call('ZREM', index, job.id) end
   redis.call('ZREM', K.by_state(job.state), job.id)
   redis.call('ZREM', K.finished, job.id)

@@ -35,12 +35,13 @@ end
 local function admit(order)
   local fields, job = order.record, {}
   fields.seq, fields.created = redis.call('HINCRBY', K.meta, 'jobs', 1), now
+  fields.first = order.decision
   fields.due = order.delay and now + order.delay
   fields.valid_until = fields.approval and now + order.approval_ttl
   for name, value in pairs(fields) do job[name] = value end
   fields.id = nil
 
-  redis.call('HSET', K.data(job.id), 'call', order.call)
+  redis.call('SET', K.call(job.id), order.call)
   for _, index in ipairs(indexes_of(job)) do redis.call('ZADD', index, job.seq, job.id) end
   if job.key then redis.call('SET', K.idempotency(job.tenant, job.key), job.id) end
   redis.call('HINCRBY', K.tenant(job.tenant), 'backlog', 1)
@@ -56,17 +57,16 @@ local function admit(order)
     redis.call('HINCRBY', target_key(target), 'pins', 1)  -- it is kept until this job has ended
     hopeless = hopeless or let_down(job, target, outcome_of(target))
   end
-  local data = {preflight = order.decision, by = job.principal}
   if order.void then
-    succeed(job, fields, 'null', nil, data)
+    succeed(job, fields, 'null')
   elseif hopeless then
-    move(job, 'blocked', fields, data)
+    move(job, 'blocked', fields)
     stop(job, 'cancelled', {due = false}, hopeless)
   else
     job.waits = job.after and await(job, job.after)
     fields.waits = job.waits
     watch_the_time(job)
-    advance(job, fields, data)
+    advance(job, fields)
   end
   return job
 end

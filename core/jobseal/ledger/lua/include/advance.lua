@@ -1,10 +1,10 @@
 -- What a job waits for before it is ready, in order: its approval, other jobs, and its time.
 --- use: ready
 
-local function advance(job, fields, data)
-  if job.approval and not job.decision then return move(job, 'awaiting_approval', fields, data) end
-  if number(job.waits) > 0 then return move(job, 'blocked', fields, data) end
-  enqueue_after(job, number(job.due) - now, fields, data)
+local function advance(job, fields)
+  if job.approval and not job.decision then return move(job, 'awaiting_approval', fields) end
+  if number(job.waits) > 0 then return move(job, 'blocked', fields) end
+  enqueue_after(job, number(job.due) - now, fields)
 end
 
 -- How a job, a batch (b:ID) or all of a job's children (c:ID) ended. Nil if it has not.

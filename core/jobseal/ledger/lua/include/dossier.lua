@@ -3,7 +3,7 @@
 
 -- Returns {view, events, children} and about how many bytes that is.
 local function dossier(job)
-  local shown, events = view(job), redis.call('LRANGE', K.events(job.id), 0, -1)
+  local shown, _, events = view(job), events_of(job, 0, 0)
   local bytes = weight(shown)
   for _, text in ipairs(events) do bytes = bytes + #text end
   return {shown, events, job.open_children and redis.call('ZRANGE', K.children(job.id), 0, RELATIVES - 1)}, bytes

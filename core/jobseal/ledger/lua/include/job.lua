@@ -14,7 +14,7 @@ end
 local function conclude(job, fields)
   fields.phase, fields.ended = false, 1
   redis.call('ZADD', K.finished, now, job.id)
-  redis.call('HDEL', K.data(job.id), 'checkpoint')
+  if job.noted then redis.call('HDEL', K.data(job.id), 'checkpoint') end
   redis.call('HINCRBY', K.tenant(job.tenant or ''), 'backlog', -1)
   if job.start_by or job.valid_until then redis.call('ZREM', K.last_starts, job.id) end
   if job.pins or job.parent then tell_waiters(job.id) end
@@ -40,8 +40,9 @@ local function move(job, state, fields, data)
   end
   fields.state, fields.changed = state, now
   if FINAL[state] then conclude(job, fields) end
+  if not before then fields.first = state .. ' ' .. fields.first end
   put(job, fields)
-  emit(job, state, data)
+  if before then emit(job, state, data) else redis.call('PUBLISH', K.job_channel(job.id), state) end
   if job.batch then count_move(job, before, state) end
   if job.webhook and (FINAL[state] or NEEDS_A_PERSON[state]) then post(job, 'job.' .. state) end
   if job.webhook and not before and on_hold(job) and not FINAL[state] then post(job, 'job.held') end

@@ -14,9 +14,10 @@ local function release(job)
 end
 
 local function as_claim(job)
-  local data = redis.call('HMGET', K.data(job.id), 'call', 'checkpoint', 'ref', 'output', 'pin')
   job.now = now
-  return {cjson.encode(job), data[1], data[2], data[3], data[4], data[5]}
+  local record, call = cjson.encode(job), redis.call('GET', K.call(job.id))
+  if job.kind == 'tool' and not job.noted then return {record, call} end
+  return {record, call, unpack(redis.call('HMGET', K.data(job.id), 'checkpoint', 'ref', 'output', 'pin'))}
 end
 
 -- Nil if this is a new claim that may go ahead; otherwise the answer to it.

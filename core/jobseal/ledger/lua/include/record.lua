@@ -52,9 +52,23 @@ local function as_event(job, name, data)
 end
 
 local function emit(job, name, data)
-  if redis.call('RPUSH', K.events(job.id), as_event(job, name, data)) > EVENTS_PER_JOB then
+  if redis.call('RPUSH', K.events(job.id), as_event(job, name, data)) >= EVENTS_PER_JOB then
     redis.call('LPOP', K.events(job.id))
     put(job, {dropped = number(job.dropped) + 1})
   end
   redis.call('PUBLISH', K.job_channel(job.id), name)
+end
+
+-- Up to `limit` events, or with 0 all, after the number `after`. Returns the number of the first, and the events.
+-- The admission is told from the record, which spares a waiting job a list. It is the first to go from a full one.
+local function events_of(job, after, limit)
+  local before = number(job.dropped) + 1
+  local start = math.max(0, after - before)
+  local events = redis.call('LRANGE', K.events(job.id), start, limit > 0 and start + limit - 1 or -1)
+  if after > 0 or job.dropped then return before + start + 1, events end
+  local state, decision = string.match(job.first or '', '^([%l_]+) ([%l_]+)$')
+  local data = cjson.encode({preflight = decision, by = job.principal})
+  table.insert(events, 1, string.format('["%s",%d,0,%s]', state or 'queued', number(job.created), data))
+  if limit > 0 then events[limit + 1] = nil end
+  return 1, events
 end

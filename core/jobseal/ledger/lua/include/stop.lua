@@ -20,10 +20,10 @@ local function stop(job, state, fields, why)
   move(job, state, fields, record_error(job, fields, why))
 end
 
-local function succeed(job, fields, result, artifact, data)
+local function succeed(job, fields, result, artifact)
   if job.code then redis.call('HDEL', K.data(job.id), 'error') end
   redis.call('HSET', K.data(job.id), 'result', result)
   if job.kind == 'generation' then redis.call('HDEL', K.data(job.id), 'output') end
   fields.code, fields.cause, fields.result_artifact = false, false, artifact or false
-  move(job, 'succeeded', fields, data)
+  move(job, 'succeeded', fields)
 end

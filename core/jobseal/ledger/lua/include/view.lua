@@ -38,7 +38,7 @@ end
 local function view(job)
   job.now, job.waiting = now, why_waiting(job)
   job.batch_name = job.batch and redis.call('HGET', K.batch(job.batch), 'name') or nil
-  local data = {}
+  local data = {'call', redis.call('GET', K.call(job.id)) or ''}
   for _, name in ipairs(redis.call('HKEYS', K.data(job.id))) do
     if name ~= 'checkpoint' and name ~= 'output' and name ~= 'pin' then
       data[#data + 1] = name
