@@ -57,15 +57,17 @@ class Metrics(Collector):
     def _queues(self, now: float) -> Iterator[Metric]:
         queues = self._deployment.ledger.run(controls.queues(self._deployment))
         # Always there, so that a rule or an autoscaler finds 0 and not nothing.
-        depth: Rows = {(name, "slots_busy"): 0 for name in queues}
+        depth: Rows = {(name, service, "slots_busy"): 0 for name in queues for service in ("worker", "poller")}
+        polled = {spec.name for spec in self._deployment.catalog.specs() if spec.declared.kind == "generation"}
         oldest: Rows = dict(depth)
         for name, queue in queues.items():
             for each in queue.tools or ():
-                labels = name, each.waiting
+                labels = name, "poller" if each.tool in polled else "worker", each.waiting
                 depth[labels] = depth.get(labels, 0) + each.depth
                 oldest[labels] = max(oldest.get(labels, 0), now - each.oldest_at.timestamp())
-        yield _gauge("queue_depth", "Ready jobs, by why they wait.", ["queue", "waiting"], depth)
-        yield _gauge("queue_oldest_age_seconds", "How long the oldest has been ready.", ["queue", "waiting"], oldest)
+        names = ["queue", "service", "waiting"]
+        yield _gauge("queue_depth", "Ready jobs, by who runs them and why they wait.", names, depth)
+        yield _gauge("queue_oldest_age_seconds", "How long the oldest has been ready.", names, oldest)
         yield _gauge("queue_paused", "1 while paused.", ["queue"], {(n,): q.paused for n, q in queues.items()})
 
     def _providers(self) -> Iterator[Metric]:

@@ -84,8 +84,8 @@ def test_metrics_count_what_happened_and_say_why_jobs_wait(watched, key):
     assert now["outcomes_total", "succeeded", "add"] == now["run_seconds_count", "add"] == 1
     assert now["outcomes_total", "needs_review", "writer"] == now["jobs", "needs_review"] == 1
     assert now["wait_seconds_bucket", "+Inf", "hold"] == now["leases", "worker"] == 1
-    assert now["queue_depth", "default", "slots_busy"] == 1
-    assert 0 < now["queue_oldest_age_seconds", "default", "slots_busy"] < 30
+    assert now["queue_depth", "default", "worker", "slots_busy"] == 1
+    assert 0 < now["queue_oldest_age_seconds", "default", "worker", "slots_busy"] < 30
     assert now["scheduler_last_beat_age_seconds",] < 5 and now["provider_state", "idle", "ready"] == 1
     assert [probe(watched, name, path) for name in watched.services for path in ("healthz", "readyz")] == [200] * 6
     with watched.http() as http:

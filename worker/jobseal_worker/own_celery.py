@@ -1,14 +1,18 @@
 """The Celery app of an app that was given none: on the ledger's Redis, under its prefix."""
 
+import logging
 from typing import Any
 
 from celery import Celery, _state
 from celery.backends.base import BaseBackend
 from celery.worker import consumer, state
+from redis.exceptions import NoPermissionError
 
 from jobseal.app import App
 from jobseal.ledger import pools
 from jobseal_worker import transport
+
+log = logging.getLogger("jobseal")
 
 _SETTINGS = {
     "broker_transport": f"{transport.__name__}:Transport",
@@ -68,6 +72,11 @@ class Consumer(consumer.Consumer):
         whereas Celery would end the worker."""
         self.channel_errors = (Exception,)
         super().start()
+
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        if isinstance(exc, NoPermissionError):  # of which Celery would show only the class
+            log.error("Redis's ACL rule is too narrow: %s. `ACL LOG` says more.", exc)
+        super().on_connection_error_after_connected(exc)
 
     def ensure_connected(self, conn: Any) -> Any:
         """Try twice a second, for ever. Celery's own pauses grow to half a minute."""

@@ -1,6 +1,7 @@
 """kombu's Redis transport, on the ledger's connection settings and without the ways in which it ends a worker."""
 
 import logging
+import time
 from queue import Empty
 from typing import Any
 
@@ -10,6 +11,8 @@ from kombu.transport import redis as kombu_redis
 from jobseal.ledger import pools
 
 log = logging.getLogger("jobseal")
+
+_CHECK_SECONDS = 2
 
 _Base: Any = kombu_redis.Channel  # its stubs leave out the private methods that are overridden here
 
@@ -64,3 +67,12 @@ class Channel(_Base):  # type: ignore[misc]
 
 class Transport(kombu_redis.Transport):
     Channel = Channel
+    _next_check = 0.0
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> Any:
+        # kombu notices a silent server only in a worker's event loop. Flower would listen to a hung primary for ever.
+        this: Any = self
+        if time.monotonic() > self._next_check:
+            self._next_check = time.monotonic() + _CHECK_SECONDS
+            this.cycle.maybe_check_subclient_health()
+        return super().drain_events(connection, timeout)

@@ -43,13 +43,19 @@ class Lines:
         self._pid = os.getpid()
         self._idle: list[Any] = []
         self._loops: dict[asyncio.AbstractEventLoop, _Loop] = {}
+        self._era = 0
+
+    def retire(self) -> None:
+        """No connection that exists now, in any thread or event loop, carries another command."""
+        self._era += 1
 
     def converse(self, exchange: Exchange[T]) -> T:
-        connection = self._take() or self._maker.make_connection()
+        connection = self._take() or self._stamped(self._maker.make_connection())
         try:
             connection.connect()
             command = next(exchange)
             while True:
+                self._check_era(connection)
                 connection.send_packed_command([hiredis.pack_command(command)], check_health=False)
                 try:
                     reply = connection.read_response()
@@ -69,11 +75,12 @@ class Lines:
     async def aconverse(self, exchange: Exchange[T]) -> T:
         loop = self._loop()
         async with loop.turns:
-            connection = loop.idle.pop() if loop.idle else loop.maker.make_connection()
+            connection = loop.idle.pop() if loop.idle else self._stamped(loop.maker.make_connection())
             try:
                 await connection.connect()
                 command = next(exchange)
                 while True:
+                    self._check_era(connection)
                     await connection.send_packed_command(hiredis.pack_command(command), check_health=False)
                     try:
                         reply = await connection.read_response()
@@ -89,6 +96,14 @@ class Lines:
                 while loop.idle and isinstance(error, Exception):
                     await loop.idle.pop().disconnect(nowait=True)
                 raise
+
+    def _stamped(self, connection: Any) -> Any:
+        connection.era = self._era
+        return connection
+
+    def _check_era(self, connection: Any) -> None:
+        if connection.era != self._era:
+            raise redis.ConnectionError("the primary may have changed")
 
     @cached_property
     def _maker(self) -> redis.ConnectionPool:

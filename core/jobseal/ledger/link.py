@@ -24,6 +24,7 @@ PATIENCE = 2.3  # no new try starts after this many seconds
 DEADLINE = 4.5
 PAUSE = 0.05
 _SERVER_SECONDS = 5  # how long what is known of the server is trusted
+_SENTINEL_SECONDS = 1  # the same, where it may be deposed without a word
 
 
 class Ledger:
@@ -35,6 +36,8 @@ class Ledger:
         self._server: Server | None = None
         self._server_until = 0.0
         self._lines = Lines(url)
+        self._sentinel = pools.has_sentinel(url)
+        self._replicas: int | None = None
 
     @cached_property
     def subscribers(self) -> ConnectionPool:
@@ -74,7 +77,10 @@ class Ledger:
             known = yield from server.inspect(self.keys)
             if not self._server_until:
                 known.check()
-            self._server, self._server_until = known, time.monotonic() + _SERVER_SECONDS
+            if self._sentinel:
+                self._notice_replicas(known.replicas)
+            trusted = _SENTINEL_SECONDS if self._sentinel else _SERVER_SECONDS
+            self._server, self._server_until = known, time.monotonic() + trusted
         if call.script in (
             "admit",
             "batch_open",
@@ -94,6 +100,15 @@ class Ledger:
                 if (confirmed[0] if isinstance(confirmed, list) else confirmed) < barrier[1]:
                     raise exceptions.TimeoutError(f"{barrier[0]} did not confirm the write in time")
         return reply
+
+    def _notice_replicas(self, count: int) -> None:
+        """A primary that has lost a replica may have lost it to a promotion, and its writes would then be thrown away.
+
+        Until this is seen, WAIT asks for the replica that has gone, and fails. After it, Sentinel is asked afresh.
+        """
+        if self._replicas is None or count < self._replicas:
+            self._lines.retire()
+        self._replicas = count
 
     def _persist(self, make: Callable[[], Exchange[T]], while_: Callable[[], bool] | None) -> T:
         start = time.monotonic()

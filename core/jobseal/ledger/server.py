@@ -63,7 +63,9 @@ class Server:
             return "everything since Redis's last snapshot, as `appendonly` is off"
         if self.fsync == "everysec":
             return "up to 2 seconds of jobs, as `appendfsync` is `everysec`"
-        return f"about 30 seconds of jobs, as `appendfsync` is `{self.fsync or 'unknown'}`"
+        if self.fsync is None:
+            return "up to about 30 seconds of jobs, unless `appendfsync` is `always`, which jobseal may not read here"
+        return f"about 30 seconds of jobs, as `appendfsync` is `{self.fsync}`"
 
 
 def inspect(keys: Keys) -> Exchange[Server]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from flower import command
 from flower.api.control import TaskRevoke
+from flower.api.tasks import GetQueueLengths
 from flower.app import Flower, rewrite_handler
 from flower.views.broker import BrokerView
 from tornado import web
@@ -32,7 +33,8 @@ class _Flower(Flower):  # type: ignore[misc]
         self.site = site.of(self.capp)
         if self.site:
             self.capp.set_default()  # Flower's threads look results up in the default app
-            own, prefix = [(r"/api/task/revoke/(.+)", _Revoke), (r"/broker", _Queues)], self.options.url_prefix
+            own = [(r"/api/task/revoke/(.+)", _Revoke), (r"/broker", _Queues), (r"/api/queues/length", _Lengths)]
+            prefix = self.options.url_prefix
             self.add_handlers(".*", [rewrite_handler(each, prefix) if prefix else each for each in own])
 
     def start(self) -> None:
@@ -73,14 +75,24 @@ class _Revoke(TaskRevoke):  # type: ignore[misc]
 class _Queues(BrokerView):  # type: ignore[misc]
     @web.authenticated
     async def get(self) -> None:
-        here = self.application.site
-        depths: dict[str, int] = {}
-        if here.shared:
-            with suppress(Exception):  # as Flower's own page does
-                found = await self.get_broker().queues(self.get_active_queue_names())
-                depths = {queue["name"]: queue.get("messages") or 0 for queue in found}
-        deployment = here.app._deployment
-        own = await deployment.ledger.arun(controls.queues(deployment))
-        depths |= {name: depths.get(name, 0) + (queue.depth or 0) for name, queue in own.items()}
-        queues = [{"name": name, "messages": depth, "messages_ready": depth} for name, depth in sorted(depths.items())]
-        self.render("broker.html", broker_url=self.application.broker_uri, queues=queues)
+        self.render("broker.html", broker_url=self.application.broker_uri, queues=await _queues(self))
+
+
+class _Lengths(GetQueueLengths):  # type: ignore[misc]
+    @web.authenticated
+    async def get(self) -> None:
+        """Flower's own would connect to Redis by itself, knowing nothing of its password, TLS or Sentinel."""
+        self.write({"active_queues": await _queues(self)})
+
+
+async def _queues(handler: Any) -> list[dict[str, Any]]:
+    here = handler.application.site
+    depths: dict[str, int] = {}
+    if here.shared:
+        with suppress(Exception):  # as Flower's own page does
+            found = await handler.get_broker().queues(handler.get_active_queue_names())
+            depths = {queue["name"]: queue.get("messages") or 0 for queue in found}
+    deployment = here.app._deployment
+    own = await deployment.ledger.arun(controls.queues(deployment))
+    depths |= {name: depths.get(name, 0) + (queue.depth or 0) for name, queue in own.items()}
+    return [{"name": name, "messages": depth, "messages_ready": depth} for name, depth in sorted(depths.items())]
