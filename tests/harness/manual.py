@@ -1,0 +1,20 @@
+"""Reads the docs, so that tests run the very rules and commands that readers are given."""
+
+import re
+
+from tests.harness.cluster import ROOT
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def sections(name):
+    """Each heading's own text, up to the next heading."""
+    _, *parts = re.split(r"^##+ (.*)$", page(name), flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def blocks(name, heading, language="sh"):
+    fenced = re.findall(r"^ *```(\w*)\n(.*?)^ *```", sections(name)[heading], re.MULTILINE | re.DOTALL)
+    return [text for kind, text in fenced if kind == language]
