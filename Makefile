@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint integration chaos bench redis ffmpeg
+.PHONY: demo test lint integration chaos bench redis programs
 
 # Your own images: make demo IMAGES="a.jpg b.png"
 demo: .venv/.runtime
@@ -23,8 +23,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs git, a package index, apt for programs that are missing, and micromamba, mamba or conda for the S3 server.
-integration: ffmpeg .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweedfs/bin/weed redis
+# Needs git, a package index, apt for programs that are missing, and micromamba, mamba or conda for the S3 server
+# and kustomize. The tests make network namespaces, which takes root or unprivileged user namespaces.
+integration: programs .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweedfs/bin/weed .venv/kustomize/bin/kustomize redis
 	$(BIN)/pytest -m integration
 
 chaos: .venv/.dev redis
@@ -37,9 +38,21 @@ bench: .venv/.runtime redis
 redis: .venv/.runtime
 	@$(BIN)/python -m jobseal_cli.local.redis_program >/dev/null
 
-APT = { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); $$sudo apt-get update -qq && $$sudo apt-get install -y -qq $(1) >/dev/null; }
-ffmpeg:
-	@command -v $@ >/dev/null || $(call APT,$@)
+# Each is PROGRAM:PACKAGE. Recommended packages are left out, since Docker's daemon is among them.
+PROGRAMS := ffmpeg:ffmpeg docker-compose:docker-compose ip:iproute2 nsenter:util-linux openssl:openssl chromium:chromium
+SUDO = $$([ "$$(id -u)" = 0 ] || echo sudo)
+programs: .venv/promtool/promtool
+	@missing=$$(for each in $(PROGRAMS); do command -v $${each%:*} >/dev/null || echo $${each#*:}; done); \
+	[ -z "$$missing" ] || { $(SUDO) apt-get update -qq && \
+		$(SUDO) apt-get install -y -qq --no-install-recommends $$missing >/dev/null; }
+
+# Unpacked and not installed, since the package that has promtool may also start a Prometheus server.
+.venv/promtool/promtool: | $(BIN)/pip
+	@mkdir -p $(@D)
+	@cd $(@D) && if found=$$(command -v promtool); then ln -sf "$$found" promtool; else \
+		$(SUDO) apt-get update -qq && \
+		apt-get download -qq $$(apt-cache show promtool 2>/dev/null | grep -q . && echo promtool || echo prometheus) && \
+		dpkg-deb --fsys-tarfile *.deb | tar -x --strip-components 3 ./usr/bin/promtool && rm *.deb; fi
 
 # BentoML has an environment of its own, since it pins libraries that jobseal uses too.
 .venv/bentoml/bin/bentoml: | $(BIN)/pip
@@ -49,6 +62,9 @@ ffmpeg:
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))) micromamba)
 .venv/seaweedfs/bin/weed: | $(BIN)/pip
 	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/seaweedfs" --override-channels --channel conda-forge seaweedfs
+
+.venv/kustomize/bin/kustomize: | $(BIN)/pip
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/kustomize" --override-channels --channel conda-forge kustomize
 
 .venv/.integration: .venv/.dev
 	$(PIP) --editable '.[integration]'

@@ -9,6 +9,7 @@ RUN python -m venv /opt/venv
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY core core
+COPY agent agent
 COPY api api
 COPY worker worker
 COPY scheduler scheduler
