@@ -56,5 +56,5 @@ def configure(service: str, level: str, *, as_json: bool = False) -> None:
     logging.captureWarnings(as_json)
     if level.upper() != "DEBUG":
         # At INFO these narrate every wake-up, and every URL with whatever it carries.
-        for chatty in ("celery", "kombu", "httpx", "uvicorn"):
+        for chatty in ("celery", "kombu", "httpx", "uvicorn", "botocore", "aiobotocore"):
             logging.getLogger(chatty).setLevel(logging.WARNING)

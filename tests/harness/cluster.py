@@ -13,7 +13,7 @@ from jobseal.ledger import fleet
 from tests.harness.effects import Effects
 from tests.harness.ports import free_port
 from tests.harness.process import Process
-from tests.harness.redis_server import RedisServer
+from tests.harness.redis_server import RedisServer, program
 from tests.harness.waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -25,6 +25,11 @@ def clean_environment():
     # The tests start hundreds of processes, which should not each compile the source again.
     unwanted = ("JOBSEAL_", "FLOWER_", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
+
+
+def search_path():
+    """A PATH that has `jobseal` and Redis's programs."""
+    return os.pathsep.join([str(Path(sys.executable).parent), str(Path(program()).parent), os.environ["PATH"]])
 
 
 def answering(process, url):

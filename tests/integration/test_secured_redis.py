@@ -147,6 +147,7 @@ def test_the_acl_rule_allows_every_command_of_the_scripts_and_nothing_outside_th
     [
         ("least", "wrong", "redis_unsuitable", "refused access"),
         (r"ssl_ca_certs=[^&]*&", "", "redis_unavailable", "certificate verify failed"),
+        (r"127\.0\.0\.1", "localhost", "redis_unavailable", "Hostname mismatch"),
         (r"ca\.crt", "absent.crt", "misconfigured", "ssl_ca_certs"),
         ("ssl_keyfile", "ssl_keyfil", "misconfigured", "ssl_keyfil"),
         ("rediss:", "redis:", "misconfigured", "rediss"),

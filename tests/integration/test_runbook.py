@@ -1,0 +1,77 @@
+"""The runbook's commands, as they are written."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+import typer
+
+from jobseal_cli.main import cli
+from tests.harness import manual
+from tests.harness.redis_server import PASSWORD
+from tests.harness.waiting import reaches, until
+
+pytestmark = pytest.mark.integration
+
+
+def test_every_command_and_option_exists():
+    lines = re.findall(r"(?:^ *|`)jobseal ([a-z][^`\n]*)", manual.page("runbook.md"), re.MULTILINE)
+    assert len(lines) > 20
+    for line in lines:
+        command, words = typer.main.get_command(cli), shlex.split(line)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        options = {option for parameter in command.params for option in parameter.opts}
+        assert {word for word in words if word.startswith("--")} <= options, line
+
+
+def test_a_restored_backup_has_its_jobs_keys_and_files_and_repeats_no_effect(new_cluster):
+    cluster = new_cluster("tests.apps.fleet")
+    tools, effects, folder = cluster.tools, cluster.effects, cluster.folder
+    cluster.api()
+    cluster.worker(slots=1, MACHINE="old")
+    admin = cluster.key()
+
+    def follow(block, **more):
+        more |= {"BACKUP": folder / "backup", "REDIS_DIR": folder / "redis", "REDISCLI_AUTH": PASSWORD, "COLUMNS": 200}
+        environment = cluster.environment(JOBSEAL_URL=cluster.url, JOBSEAL_KEY=admin, **more)
+        own_server = f'redis-cli() {{ command redis-cli -p {cluster.redis.port} "$@"; }}\n'
+        return manual.follow(own_server + block, folder, environment)
+
+    def submit(key):
+        return tools.shout_once.options(tenant="acme").submit(key, cluster.app.upload(key.encode(), tenant="acme"))
+
+    effects.open("done")
+    (done := submit("done")).result(30)
+    running, ran_since, waiting = submit("running"), submit("ran-since"), submit("waiting")
+    until(lambda: effects("start", "running"))
+    (back_up,) = manual.blocks("runbook.md", "Backing up")
+    follow(back_up)
+
+    assert waiting.cancel() and submit("too-late")
+    for key in ("running", "ran-since", "too-late"):
+        effects.open(key)
+    until(lambda: effects("start", "too-late"))
+    cluster.close()
+    shutil.rmtree(folder / "artifacts")
+
+    put_back, list_unfinished, cancel, check = manual.blocks("runbook.md", "Restoring")
+    follow(put_back)
+    cluster.redis.start()
+    cluster.spawn("scheduler")
+    cluster.api()
+    reaches(running, "needs_review")
+    listed = follow(list_unfinished)
+    assert [job.id in listed for job in (done, running, ran_since, waiting)] == [False, True, True, True]
+    follow(cancel, JOB=ran_since.id)
+    effects.open("new")
+    cluster.worker(slots=1, MACHINE="new")
+    follow(check)
+
+    assert (done.result().read(), waiting.result(30).read()) == (b"DONE on old", b"WAITING on new")
+    assert [entry.key for entry in effects("start")] == ["done", "running", "ran-since", "too-late", "waiting"]
+    assert (ran_since.info().state, cluster.job_count()) == ("cancelled", 4)
+    cluster.redis.kill()
+    cluster.redis.start()
+    assert waiting.info().state == "succeeded"
