@@ -26,12 +26,16 @@ def promtool(*arguments, input=None):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def wanted_slots():
+    scaler = yaml.safe_load((ROOT / "deploy/kubernetes/keda/worker.yaml").read_text())
+    return scaler["spec"]["triggers"][0]["metadata"]["query"]
+
+
 def queries():
     dashboard = json.loads((ROOT / "deploy/grafana/jobseal.json").read_text())
     shown = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", ())]
-    scaler = yaml.safe_load((ROOT / "deploy/kubernetes/keda/worker.yaml").read_text())
     assert len(shown) > 20
-    found = [*shown, *(rule["expr"] for rule in RULES), scaler["spec"]["triggers"][0]["metadata"]["query"]]
+    found = [*shown, *(rule["expr"] for rule in RULES), wanted_slots()]
     return [query.replace("$__rate_interval", "5m") for query in found]
 
 
@@ -41,6 +45,26 @@ def test_every_query_is_valid_and_every_alert_fires_when_it_should(tmp_path):
     promtool("check", "rules", ALERTS, tmp_path / "queries.yml")
     promtool("test", "rules", cases := ALERTS.with_suffix(".test.yml"))
     assert [rule["alert"] for rule in RULES if rule["alert"] not in cases.read_text()] == []
+
+
+@pytest.mark.parametrize(("waiting", "leases", "wanted"), [(0, 0, 0), (0, 3, 3), (30, 8, 38), (0, 900, 8)])
+def test_the_autoscaler_counts_once_each_job_that_a_slot_would_help(tmp_path, waiting, leases, wanted):
+    figures = {
+        'queue_depth{service="worker", queue="a", waiting="slots_busy"': waiting,
+        'queue_depth{service="worker", queue="b", waiting="rate_limit"': 500,
+        'queue_depth{service="poller", queue="c", waiting="slots_busy"': 500,
+        'leases{service="worker"': leases,
+        'slots{service="worker"': 8,
+    }
+    series = [
+        {"series": f'jobseal_{name}, namespace="jobseal", instance="{api}"}}', "values": str(value)}
+        for name, value in figures.items()
+        for api in "ab"
+    ]
+    check = {"expr": wanted_slots(), "eval_time": "0m", "exp_samples": [{"labels": "{}", "value": wanted}]}
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+    (tmp_path / "case.yml").write_text(yaml.safe_dump({"tests": [case]}))
+    promtool("test", "rules", tmp_path / "case.yml")
 
 
 def test_every_alert_has_its_entry_in_the_runbook():

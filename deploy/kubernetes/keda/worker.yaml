@@ -20,9 +20,11 @@ spec:
       metadata:
         serverAddress: http://prometheus-operated.monitoring.svc:9090
         # The slots that could be busy: jobs that lack only a worker's slot, and those that have one.
-        # Every API pod reports the whole ledger, hence `max`.
+        # Every API pod reports the whole ledger, hence `max`. Shared tools hold many leases in one slot, hence the cap.
         query: >-
           sum(max by (queue) (jobseal_queue_depth{namespace="jobseal", service="worker", waiting="slots_busy"}))
-          + max(jobseal_leases{namespace="jobseal", service="worker"})
+          + (max(jobseal_leases{namespace="jobseal", service="worker"})
+          < max(jobseal_slots{namespace="jobseal", service="worker"})
+          or max(jobseal_slots{namespace="jobseal", service="worker"}))
         threshold: "4" # the worker's --concurrency
         ignoreNullValues: "false" # missing metrics are an error, and no reason to scale down
