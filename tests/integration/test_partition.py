@@ -56,7 +56,8 @@ def test_a_batch_is_finished_while_a_worker_is_cut_off_and_comes_back(s3, networ
         effects.open(key)  # also for the attempts that are cut off, which now cannot store their files
     until(lambda: batch.info().done == len(keys) - 3, 60)
     assert set(taken_over) < set(started("near")) and len(started("far")) == 3
-    assert is_running(slot := effects("start", "once")[0].pid)
+    slot = effects("start", "once")[0].pid
+    assert is_running(slot)
 
     network.plug(far)
     until(lambda: not is_running(slot), 60, "the worker to kill the attempt whose lease it lost")

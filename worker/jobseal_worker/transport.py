@@ -69,10 +69,10 @@ class Transport(kombu_redis.Transport):
     Channel = Channel
     _next_check = 0.0
 
-    def drain_events(self, connection: Any, **options: Any) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **options: Any) -> None:
         # kombu notices a silent server only in a worker's event loop. Flower would listen to a hung primary for ever.
         this: Any = self
         if time.monotonic() > self._next_check:
             self._next_check = time.monotonic() + _CHECK_SECONDS
             this.cycle.maybe_check_subclient_health()
-        super().drain_events(connection, **options)
+        super().drain_events(connection, timeout, **options)
