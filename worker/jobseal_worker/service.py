@@ -20,9 +20,7 @@ def run(app: App, options: WorkerOptions, vitals: Vitals) -> int:
     celery: Any = app.celery
     celery.jobseal.options, celery.jobseal.vitals = options, vitals
     celery.set_current()
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps the logging that is set up already
-    get_logger().propagate = True  # or the pool's errors would reach standard error in a format of their own
-    get_logger().setLevel(logging.WARNING)
+    signals.setup_logging.connect(_keep_logging)
     warnings.filterwarnings("ignore", category=SecurityWarning)  # it advises a --uid that only `celery` has
     ordinary = celery.jobseal.shared and options.kind == "tool"
     queues = [celery.conf.task_default_queue if name == "default" else name for name in options.queues]
@@ -39,3 +37,9 @@ def run(app: App, options: WorkerOptions, vitals: Vitals) -> int:
     )
     controller.start()
     return int(controller.exitcode or 0)
+
+
+def _keep_logging(**_: Any) -> None:
+    """In place of Celery's own set-up, which has just reset the pool's logger."""
+    get_logger().propagate = True  # or the pool's errors would reach standard error in a format of their own
+    get_logger().setLevel(logging.WARNING)
