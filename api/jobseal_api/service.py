@@ -1,5 +1,6 @@
 """The FastAPI application, and serving it."""
 
+import gc
 from importlib.metadata import version
 from typing import Any
 
@@ -89,5 +90,7 @@ def run(app: App, host: str, port: int, metrics_port: int | None = None) -> None
             prometheus_client.start_http_server(metrics_port, host, Metrics(app._deployment))
         except OSError as error:
             raise JobsealError("misconfigured", f"Port {metrics_port} cannot be used: {error.strerror}.") from None
+    api = build(app)
+    gc.freeze()  # or each full collection would scan all the code's objects
     # Streams and long polls would hold a shutdown up. Their clients resume elsewhere.
-    uvicorn.run(build(app), host=host, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+    uvicorn.run(api, host=host, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=3)

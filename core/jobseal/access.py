@@ -5,7 +5,7 @@ import json
 import re
 import secrets
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
@@ -105,6 +105,7 @@ def _sealed(sealer: Sealer, key: Key) -> str:
     return f"{sealer.seal('key', body)} {body}"
 
 
+@lru_cache(maxsize=1024)  # by the record, which every request still reads, so a revoked key fails at once
 def _open(sealer: Sealer, record: str | None) -> Key | None:
     seal, _, body = (record or "").partition(" ")
     return Key(**json.loads(body)) if sealer.verify("key", body, seal) else None

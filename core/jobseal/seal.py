@@ -26,8 +26,7 @@ class Sealer:
     """A seal names its app and purpose, so that one cannot be passed off as another."""
 
     def __init__(self, app: str, secret: str, old_secrets: Sequence[str] = ()) -> None:
-        self._app = app
-        self._keys = [key.encode() for key in (secret, *old_secrets)]
+        self._keys = [hmac.new(key.encode(), f"{app}\n".encode(), "sha256") for key in (secret, *old_secrets)]
 
     def seal(self, purpose: Purpose, text: str) -> str:
         return self._sign(self._keys[0], purpose, text)
@@ -40,6 +39,7 @@ class Sealer:
         """A key from each secret, the current one first."""
         return [bytes.fromhex(self._sign(key, purpose, text)) for key in self._keys]
 
-    def _sign(self, key: bytes, purpose: Purpose, text: str) -> str:
-        message = f"{self._app}\n{purpose}\n{text}".encode(errors="surrogatepass")
-        return hmac.digest(key, message, "sha256").hex()
+    def _sign(self, key: hmac.HMAC, purpose: Purpose, text: str) -> str:
+        signing = key.copy()  # setting a key up costs more than signing
+        signing.update(f"{purpose}\n{text}".encode(errors="surrogatepass"))
+        return signing.hexdigest()

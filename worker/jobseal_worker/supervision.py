@@ -1,6 +1,7 @@
 """The step of Celery's start-up that makes a worker of an app's, however Celery was started."""
 
 import atexit
+import gc
 import logging
 import os
 import signal
@@ -58,6 +59,7 @@ class Supervision(bootsteps.StartStopStep):
         folder = tempfile.mkdtemp(prefix="jobseal-slots-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
         here.worker = Worker(here.app, here.options, Path(folder), parent.hostname)
         here.lanes = Lanes(here.worker)
+        gc.freeze()  # the slots then neither scan nor copy what they inherit
         self._intake: intake.Intake
         if here.shared:
             self._intake = relay = intake.Relay(parent, here.lanes.names, here.worker, here.woken, self._slots)

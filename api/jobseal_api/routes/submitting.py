@@ -12,7 +12,7 @@ from jobseal import limits
 from jobseal.errors import JobsealError, field_errors
 from jobseal.guards import rules
 from jobseal.guards.actor import CODE
-from jobseal.jobs import admission, operations
+from jobseal.jobs import admission
 from jobseal.jobs.records import CatalogInfo, JobInfo, ToolInfo
 from jobseal.snapshots.order import Options, Order
 from jobseal.snapshots.prepare import prepare, set_key
@@ -21,6 +21,8 @@ from jobseal_api.bodies import Preparation, Prepared, Prospect, Submission
 from jobseal_api.gate import Authenticated, Caller
 
 router = gate.router("Submitting")
+
+_OPTIONS = {"delay", "priority", "dry_run", "intent", "start_by", "after", "when", "webhook"}
 
 
 @router.get("/tools")
@@ -54,19 +56,18 @@ async def prepare_snapshot(body: Preparation, caller: Authenticated) -> Prepared
     )
 
 
-@router.post("/jobs", status_code=202)
+@router.post("/jobs", status_code=202, response_model=JobInfo)
 async def submit_job(
     body: Submission,
     caller: Authenticated,
-    response: Response,
     idempotency_key: Annotated[str | None, Header(max_length=limits.IDEMPOTENCY_KEY_CHARS + 2)] = None,
-) -> JobInfo:
+) -> Response:
     """Admit a job. With the same `Idempotency-Key` and request, the answer is the same job."""
     caller.must_be("submitter", "submit jobs")
-    options = caller.options(body.tenant).changed(
-        idempotency_key=_unquoted(idempotency_key),
-        **body.model_dump(include={"delay", "priority", "dry_run", "intent", "start_by", "after", "when", "webhook"}),
-    )
+    options = caller.options(body.tenant)
+    given = {name: getattr(body, name) for name in body.model_fields_set & _OPTIONS}
+    if given or idempotency_key is not None:
+        options = options.changed(idempotency_key=_unquoted(idempotency_key), **given)
     if body.snapshot is None and body.tool is not None:
         order = await _prepare(caller, body.tool, body.input or {}, options)
     elif body.snapshot is not None and body.tool is None and body.input is None:
@@ -75,9 +76,8 @@ async def submit_job(
         raise field_errors("invalid_request", "Bad request", [("tool", "Give `tool` with `input`, or `snapshot`")])
     if order.effect != "read" and not body.confirm and rules.verdict(order.rule) != "blocked":
         raise JobsealError("confirmation_required", f"`{order.tool}` has the effect `{order.effect}`.")
-    id = await caller.run(admission.admit(caller.deployment, order))
-    response.headers["Location"] = f"/v1/jobs/{id}"
-    return await caller.run(operations.read(id))
+    job = await caller.run(admission.admit_and_read(caller.deployment, order))
+    return Response(job.model_dump_json(), 202, {"Location": f"/v1/jobs/{job.id}"}, "application/json")
 
 
 async def _prepare(caller: Caller, tool: str, input: dict[str, Any], options: Options) -> Order:

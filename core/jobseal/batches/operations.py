@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from jobseal.deployment import Deployment
     from jobseal.tools.spec import Spec
 
-ROWS_AT_ONCE = 100  # in one script
+ROWS_AT_ONCE = 50  # in one script
 
 
 @dataclass(frozen=True)

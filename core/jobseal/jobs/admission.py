@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from jobseal import canonical
+from pydantic_core import to_json
+
 from jobseal.guards import rules
-from jobseal.jobs.records import Mode
+from jobseal.jobs.records import JobInfo, Mode
 from jobseal.ledger import jobs, journal
 from jobseal.ledger.refusals import accepted
 from jobseal.ledger.scripts import Flow, call, durable_call
+from jobseal.ledger.views import Stored
 from jobseal.snapshots.order import Order, sealed_text
 from jobseal.telemetry import tracing
 from jobseal.webhooks import signing
@@ -25,14 +27,22 @@ _NOT_IN_THE_RECORD = {"call", "parameters", "files", "delay", "expires", "missin
 
 def admit(deployment: Deployment, order: Order, *, confirm: bool = False, parent_token: str | None = None) -> Flow[str]:
     """The job's id: the order's own, or that of the job which the same request made before."""
+    return str((yield from _admit(deployment, order, confirm=confirm, parent_token=parent_token)))
+
+
+def admit_and_read(deployment: Deployment, order: Order, *, confirm: bool = False) -> Flow[JobInfo]:
+    return Stored.parse((yield from _admit(deployment, order, confirm=confirm, show=True))).info()
+
+
+def _admit(deployment: Deployment, order: Order, **terms: Any) -> Flow[Any]:
     if rules.verdict(order.rule) == "blocked":
         error = rules.refusal(order.rule, order.name, fingerprint=order.fingerprint)
         yield from journal.refused(error, order.principal, order.tenant)
         raise error
     if order.after:
         order.after = ",".join((yield from resolve_upstream(order.after.split(","), order.tenant)))
-    terms = {"confirm": confirm, "parent_token": parent_token, "max_backlog": deployment.settings.max_backlog}
-    return str(accepted((yield durable_call("admit", order=sealed(deployment, order), **terms))))
+    terms["max_backlog"] = deployment.settings.max_backlog
+    return accepted((yield durable_call("admit", order=sealed(deployment, order), **terms)))
 
 
 def sealed(deployment: Deployment, order: Order) -> str:
@@ -57,7 +67,7 @@ def sealed(deployment: Deployment, order: Order) -> str:
     }
     if order.approval:
         terms["approval_ttl"] = round(settings.approval_ttl * 1000)
-    return canonical.plain(terms | {"record": record, "decision": rules.verdict(order.rule)})
+    return to_json(terms | {"record": record, "decision": rules.verdict(order.rule)}).decode()
 
 
 def reopen(deployment: Deployment, snapshot: str, mode: Mode = "full") -> Order:

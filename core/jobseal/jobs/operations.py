@@ -85,7 +85,7 @@ def retry(deployment: Deployment, id: str, actor: Actor, *, confirm: bool) -> Fl
     order.unset = stored.record.get("unset", "")
     order.retry_of, order.batch, order.row = id, old.batch, old.row
     order.schedule, order.tick = old.schedule, integer(stored.record.get("tick")) or None
-    return (yield from read((yield from admission.admit(deployment, order, confirm=confirm))))
+    return (yield from admission.admit_and_read(deployment, order, confirm=confirm))
 
 
 def _latest(target: str) -> Flow[str]:

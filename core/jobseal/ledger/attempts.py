@@ -1,8 +1,9 @@
 """The ledger's operations for those who hold leases."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, Literal
+
+from pydantic_core import from_json
 
 from jobseal.ledger.scripts import Call, Flow, call
 from jobseal.ledger.views import integer
@@ -22,7 +23,7 @@ OutcomeKind = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Claim:
     """A leased job. The rest is JSON text, exactly as stored."""
 
@@ -49,7 +50,7 @@ class Claim:
         return integer(self.record.get(field))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
     """How an attempt or a step ended. `lua/include/settle.lua` decides what follows."""
 
@@ -109,7 +110,7 @@ def note(claim: Claim, number: int, type: NoteType, data: str, name: str | None 
 
 def _claim(row: list[Any]) -> Claim:
     record, stored_call, *rest = row
-    return Claim(json.loads(record), stored_call or "", *rest)
+    return Claim(from_json(record), stored_call or "", *rest)
 
 
 def _is_intent(rows: list[Any]) -> bool:

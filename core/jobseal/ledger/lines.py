@@ -5,8 +5,11 @@ whose bookkeeping and argument encoding cost more than the rest of a short job t
 """
 
 import asyncio
+import math
 import os
-from collections.abc import Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from contextlib import asynccontextmanager
+from contextvars import Context
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -23,6 +26,9 @@ Exchange = Generator[Command, Any, T]
 """Commands that belong on one connection. It is sent their replies, and thrown Redis's errors."""
 
 ASYNC_CONNECTIONS = 16  # for one event loop, however many callers it has
+CONVOY = 8  # commands in one write. With more, the loop and Redis would each wait for the other.
+
+_Convoy = list[tuple[bytes, "asyncio.Future[Any]"]]
 
 # A damaged record may hold any bytes. It must reach verification, and not break the connection.
 _OPTIONS = {"decode_responses": True, "encoding_errors": "replace", "max_connections": 2**62}
@@ -33,6 +39,12 @@ class _Loop:
     maker: redis.asyncio.ConnectionPool
     idle: list[Any] = field(default_factory=list)
     turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(ASYNC_CONNECTIONS))
+    boarding: _Convoy = field(default_factory=list)
+    convoys: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def close(self, convoy: _Convoy) -> None:
+        if self.boarding is convoy:
+            self.boarding = []
 
 
 class Lines:
@@ -52,7 +64,8 @@ class Lines:
     def converse(self, exchange: Exchange[T]) -> T:
         connection = self._take() or self._stamped(self._maker.make_connection())
         try:
-            connection.connect()
+            if not connection.is_connected:
+                connection.connect()
             command = next(exchange)
             while True:
                 self._check_era(connection)
@@ -73,29 +86,68 @@ class Lines:
             raise
 
     async def aconverse(self, exchange: Exchange[T]) -> T:
-        loop = self._loop()
+        async with self._lent(self._loop()) as connection:
+
+            async def ask(command: Command) -> Any:
+                self._check_era(connection)
+                await connection.send_packed_command(hiredis.pack_command(command), check_health=False)
+                return await connection.read_response()
+
+            return await _carry(exchange, ask)
+
+    async def aconverse_in_company(self, exchange: Exchange[T]) -> T:
+        """For commands that need no connection of their own. Those of several callers go in one write, which
+        costs little more than one."""
+        return await _carry(exchange, self._board)
+
+    def _board(self, command: Command) -> asyncio.Future[Any]:
+        loop, reply = self._loop(), asyncio.get_running_loop().create_future()
+        if not 0 < len(loop.boarding) < CONVOY:
+            loop.boarding = []
+            # Past the loop's task factory and the caller's context: it serves many, and must not end with one's job.
+            task = asyncio.Task(self._convey(loop, loop.boarding), context=Context())
+            loop.convoys.add(task)
+            task.add_done_callback(loop.convoys.discard)
+        loop.boarding.append((hiredis.pack_command(command), reply))
+        return reply
+
+    async def _convey(self, loop: _Loop, convoy: _Convoy) -> None:
+        failure: Exception = redis.ConnectionError("the event loop is stopping")
+        try:
+            async with self._lent(loop) as connection, asyncio.timeout(pools.TIMEOUT):
+                loop.close(convoy)
+                self._check_era(connection)
+                wanted = [(command, reply) for command, reply in convoy if not reply.done()]
+                await connection.send_packed_command(b"".join(command for command, _ in wanted), check_health=False)
+                for _, reply in wanted:
+                    try:
+                        answer = await connection.read_response(timeout=math.inf)
+                    except redis.ResponseError as error:
+                        answer = error
+                    if not reply.done():
+                        (reply.set_exception if isinstance(answer, Exception) else reply.set_result)(answer)
+        except Exception as error:
+            failure = error
+        finally:
+            loop.close(convoy)
+            for _, reply in convoy:
+                if not reply.done():
+                    reply.set_exception(failure)
+
+    @asynccontextmanager
+    async def _lent(self, loop: _Loop) -> AsyncIterator[Any]:
         async with loop.turns:
             connection = loop.idle.pop() if loop.idle else self._stamped(loop.maker.make_connection())
             try:
-                await connection.connect()
-                command = next(exchange)
-                while True:
-                    self._check_era(connection)
-                    await connection.send_packed_command(hiredis.pack_command(command), check_health=False)
-                    try:
-                        reply = await connection.read_response()
-                    except redis.ResponseError as error:
-                        command = exchange.throw(error)
-                    else:
-                        command = exchange.send(reply)
-            except StopIteration as done:
-                loop.idle.append(connection)
-                return done.value  # type: ignore[no-any-return]
+                if not connection.is_connected:
+                    await connection.connect()
+                yield connection
             except BaseException as error:
                 await connection.disconnect(nowait=True)
                 while loop.idle and isinstance(error, Exception):
                     await loop.idle.pop().disconnect(nowait=True)
                 raise
+            loop.idle.append(connection)
 
     def _stamped(self, connection: Any) -> Any:
         connection.era = self._era
@@ -123,3 +175,17 @@ class Lines:
             self._loops = {loop: own for loop, own in self._loops.items() if not loop.is_closed()}
             self._loops[running] = _Loop(pools.async_pool(self._url, **_OPTIONS))
         return self._loops[running]
+
+
+async def _carry(exchange: Exchange[T], ask: Callable[[Command], Awaitable[Any]]) -> T:
+    try:
+        command = next(exchange)
+        while True:
+            try:
+                reply = await ask(command)
+            except redis.ResponseError as error:
+                command = exchange.throw(error)
+            else:
+                command = exchange.send(reply)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]

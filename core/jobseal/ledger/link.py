@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ T = TypeVar("T")
 PATIENCE = 2.3  # no new try starts after this many seconds
 DEADLINE = 4.5
 PAUSE = 0.05
+_ADMITTING = {"admit", "batch_open", "batch_load", "schedule_tick"}
 _SERVER_SECONDS = 5  # how long what is known of the server is trusted
 _SENTINEL_SECONDS = 1  # the same, where it may be deposed without a word
 
@@ -51,7 +52,7 @@ class Ledger:
                 call = flow.send(reply)
             except StopIteration as done:
                 return done.value  # type: ignore[no-any-return]
-            reply = self._persist(lambda call=call: self._exchange(call), while_)  # type: ignore[misc]
+            reply = self._persist(partial(self._exchange, call), while_)
 
     async def arun(self, flow: Flow[T], *, while_: Callable[[], bool] | None = None) -> T:
         reply = None
@@ -60,7 +61,7 @@ class Ledger:
                 call = flow.send(reply)
             except StopIteration as done:
                 return done.value  # type: ignore[no-any-return]
-            reply = await self._apersist(lambda call=call: self._exchange(call), while_)  # type: ignore[misc]
+            reply = await self._apersist(partial(self._acall, call), while_)
 
     def action(self, flow: Flow[T], *, while_: Callable[[], bool] | None = None) -> Action[T]:
         return Action(partial(self.run, flow, while_=while_), partial(self.arun, flow, while_=while_))
@@ -69,11 +70,19 @@ class Ledger:
         return self._persist(lambda: server.inspect(self.keys), None)
 
     async def ainspect(self) -> Server:
-        return await self._apersist(lambda: server.inspect(self.keys), None)
+        return await self._apersist(lambda: self._lines.aconverse(server.inspect(self.keys)), None)
 
-    def _exchange(self, call: Call) -> Exchange[Any]:
-        known = self._server
-        if known is None or time.monotonic() > self._server_until:
+    def _acall(self, call: Call) -> Awaitable[Any]:
+        known = self._trusted()
+        if known is None or (self.strict and call.durable and known.barriers()):  # a barrier blocks its connection
+            return self._lines.aconverse(self._exchange(call))
+        return self._lines.aconverse_in_company(self._exchange(call, known))
+
+    def _trusted(self) -> Server | None:
+        return self._server if time.monotonic() <= self._server_until else None
+
+    def _exchange(self, call: Call, known: Server | None = None) -> Exchange[Any]:
+        if (known := known or self._trusted()) is None:
             known = yield from server.inspect(self.keys)
             if not self._server_until:
                 known.check()
@@ -81,12 +90,7 @@ class Ledger:
                 self._notice_replicas(known.replicas)
             trusted = _SENTINEL_SECONDS if self._sentinel else _SERVER_SECONDS
             self._server, self._server_until = known, time.monotonic() + trusted
-        if call.script in (
-            "admit",
-            "batch_open",
-            "batch_load",
-            "schedule_tick",
-        ):  # if Redis turns unsuitable later, what was admitted may still finish
+        if call.script in _ADMITTING:  # if Redis turns unsuitable later, what was admitted may still finish
             known.check()
         script = scripts.load(self._app, call.script)
         arguments = script.bind(call.arguments)
@@ -118,12 +122,12 @@ class Ledger:
             except (exceptions.RedisError, OSError) as error:
                 time.sleep(self._pause_after(error, start, while_))
 
-    async def _apersist(self, make: Callable[[], Exchange[T]], while_: Callable[[], bool] | None) -> T:
+    async def _apersist(self, make: Callable[[], Awaitable[T]], while_: Callable[[], bool] | None) -> T:
         start = time.monotonic()
         while True:
             try:
                 async with asyncio.timeout(DEADLINE - (0 if while_ else time.monotonic() - start)):
-                    return await self._lines.aconverse(make())
+                    return await make()
             except (exceptions.RedisError, OSError) as error:
                 await asyncio.sleep(self._pause_after(error, start, while_))
 

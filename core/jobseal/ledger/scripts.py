@@ -21,7 +21,7 @@ _CONSTANTS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     """One run of a script. `durable` tells from the reply whether it must reach disk before the caller goes on."""
 

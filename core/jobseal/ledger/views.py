@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic_core import from_json
+
 from jobseal import canonical
 from jobseal.flow import money
 from jobseal.guards import consent, rules
@@ -60,7 +62,7 @@ class Stored:
     @classmethod
     def parse(cls, view: list[Any]) -> "Stored":
         record, data = view
-        return cls(json.loads(record), pairs(data))
+        return cls(from_json(record), pairs(data))
 
     @property
     def settled(self) -> bool:
@@ -183,7 +185,7 @@ class Stored:
 
     def _json(self, name: str) -> Any:
         try:
-            return json.loads(self.data.get(name, "null"))
+            return json.loads(self.data[name]) if name in self.data else None
         except (ValueError, RecursionError):
             return None
 
@@ -200,7 +202,7 @@ def pairs(flat: list[Any]) -> dict[str, Any]:
 
 def integer(value: Any) -> int:
     try:
-        return int(value)
+        return int(value) if value else 0
     except (TypeError, ValueError):
         return 0
 

@@ -38,7 +38,8 @@ SEALED_IF_SET = ("mode", "alias", "purpose", "approval", "hold", "start_by", "pa
 
 def sealed_text(record: Mapping[str, object]) -> str:
     lines = [str(record.get(field, "")) for field in SEALED]
-    lines += [f"{field}={canonical.plain(str(record[field]))}" for field in SEALED_IF_SET if record.get(field)]
+    for field in filter(record.get, SEALED_IF_SET):
+        lines.append(f"{field}={canonical.plain(str(record[field]))}")
     return "\n".join(lines)
 
 

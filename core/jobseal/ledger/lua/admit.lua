@@ -1,16 +1,22 @@
 -- Admit a sealed order as a job: a new one, the retry of another, or the child of the attempt that holds `parent_token`.
--- Out: {'admitted', id}, {'existing', id} or a refusal. Events: its first state, with the preflight's decision.
+-- Out: {'ok', the job's id or with `show` its view} or a refusal. Events: its first state, with the preflight's decision.
 -- Without allow-oom, Redis itself refuses this script at its memory limit.
---- in: order max_backlog:number confirm parent_token
+--- in: order max_backlog:number confirm parent_token show
 --- use: admission view
 --- flags: none
 
 local order = cjson.decode(A.order)
 local record = order.record
 
+local function answer(id)
+  if not A.show then return {'ok', id} end
+  local job = load(id)
+  return job and {'ok', view(job)} or {'job_not_found', id}
+end
+
 local function existing(id)
   touch()
-  return {'existing', id}
+  return answer(id)
 end
 
 local first = load(record.id)
@@ -74,4 +80,4 @@ if old then
   end
   emit(old, 'retried', {job = job.id, by = job.principal})
 end
-return {'admitted', job.id}
+return answer(job.id)

@@ -91,7 +91,7 @@ local function step_out(at, id)
   if at.line then
     -- Unparked, since it may have been this job alone that did not fit a budget.
     if redis.call('ZREM', K.line(at.line), id) == 1 then unpark(at.line) end
-  elseif redis.call('ZREM', at.ready, id) == 1 then
+  elseif redis.call('ZREM', at.ready, id) == 1 and not at.followed then  -- by one of the same priority
     reflow(at)
   end
 end
@@ -117,7 +117,7 @@ local function peek(lane)
   end
   local share, shares = fairest(K.shares(lane .. '|' .. tenant), tenant .. '|')
   local at = spot(lane, tenant, share or '-')
-  local id, place = unpack(redis.call('ZRANGE', at.ready, 0, 0, 'WITHSCORES'))
+  local id, place, _, next_place = unpack(redis.call('ZRANGE', at.ready, 0, 1, 'WITHSCORES'))
   if id and string.sub(id, 1, 1) == '~' then
     at = spot(lane, tenant, share, string.sub(id, 2))
     id = redis.call('ZRANGE', K.line(at.line), 0, 0)[1]
@@ -129,6 +129,7 @@ local function peek(lane)
     return nil
   end
   at.id, at.place, at.contended = id, tonumber(place), tenants or shares
+  at.followed = next_place and band(next_place) == band(place)
   return at
 end
 
