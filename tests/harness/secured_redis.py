@@ -72,6 +72,10 @@ class SecuredRedis(_Secured):
         super().__init__(folder, certificates, lines)
         self.url = f"rediss://jobseal:{quote(PASSWORD, '')}@127.0.0.1:{self.port}/0?{urlencode(certificates.options)}"
 
+    def role(self):
+        with suppress(redis.ConnectionError):  # Sentinel closes every connection to a server that it demotes
+            return self.client.info("replication")["role"]
+
 
 class SecuredSentinel(_Secured):
     def __init__(self, folder, certificates, primary):

@@ -196,7 +196,7 @@ def test_a_failover_on_command_loses_nothing_though_the_old_primary_still_takes_
         # A process that was idle meanwhile meets no error. It finds its primary well, and merely without replicas.
         until(lambda: not old.client.info("replication")["connected_slaves"])
         until(lambda: time.monotonic() > idle.app._deployment.ledger._server_until)
-        assert old.client.info("replication")["role"] == "master"
+        assert old.role() == "master"
         late = idle.quick_write.submit("late")
-        until(lambda: old.client.info("replication")["role"] == "slave", 60)
+        until(lambda: old.role() == "slave", 60)
     assert late.result(30)
