@@ -15,6 +15,7 @@ from jobseal_api.metrics import Metrics
 from jobseal_api.routes import (
     approving,
     batches,
+    console,
     files,
     fleet,
     flow,
@@ -46,6 +47,7 @@ _ROUTES = (
     files,
     fleet,
     health,
+    console,
 )
 
 

@@ -1,0 +1,161 @@
+// What can be done to jobs, one or many. A request names what the dialog showed, so a job that changed is refused.
+
+import { go, here, jobLink } from "../address.js";
+import { path, post } from "../api.js";
+import { parse } from "../json.js";
+import { is, mayUse, toolOf } from "../session.js";
+import { ask, tell, toast } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { several, short, toolName } from "../ui/format.js";
+import { value } from "../ui/values.js";
+import { badge, button, facts, field, mono, prose } from "../ui/widgets.js";
+import { isFinal, isSettled } from "./states.js";
+
+const isStranded = (job) => job.state === "queued" && job.waiting === "no_compatible_worker";
+const canRetry = (job) => !job.retried_as && ((isFinal(job) && job.state !== "succeeded") || isStranded(job));
+const isAsking = (job) => job.state === "awaiting_approval";
+
+const ACTIONS = [
+  { verb: "Approve", role: "approver", fits: isAsking, open: (jobs) => decide(jobs, true), kind: "primary" },
+  { verb: "Deny", role: "approver", fits: isAsking, open: (jobs) => decide(jobs, false) },
+  { verb: "Release", role: "approver", fits: (job) => job.waiting === "held", open: release, kind: "primary" },
+  { verb: "Resolve", role: "approver", fits: (job) => job.state === "needs_review", open: resolve, kind: "primary" },
+  { verb: "Retry", role: "submitter", fits: canRetry, open: retry },
+  { verb: "Cancel", role: "submitter", fits: (job) => !isSettled(job) && !job.cancel_requested, open: cancel },
+];
+
+const allows = (action, job) => is(action.role) && mayUse(job.tool, job.alias) && action.fits(job);
+
+export const canActOn = (job) => ACTIONS.some((action) => allows(action, job));
+
+/** A button for each action that this key may take on any of the jobs. */
+export function actionButtons(jobs, { counted = false, only } = {}) {
+  return ACTIONS.filter(({ verb }) => !only || only.includes(verb)).map((action) => {
+    const fitting = jobs.filter((job) => allows(action, job));
+    const text = counted ? `${action.verb} ${fitting.length}` : action.verb;
+    return fitting.length > 0 && button(text, () => action.open(fitting), action.kind);
+  });
+}
+
+/** The box that must be ticked before something with side effects is repeated. */
+export function consent(text, required) {
+  return h("label.check", h("input", { type: "checkbox", name: "confirm", required }), text);
+}
+
+export function report({ items, refused }, done) {
+  if (!refused.length) return toast(`${done} ${several(items.length, "job")}.`);
+  const reasons = refused.slice(0, 100).map(({ id, message }) => h("li", mono(short(id)), " ", prose(message)));
+  return tell(`${done} ${items.length} of ${several(items.length + refused.length, "job")}`,
+    [h("p", "These were left as they are:"), h("ul.listing", reasons)]);
+}
+
+/** The exact call, for someone who is about to let it run. */
+export function call(job) {
+  return h("div.call",
+    h("p", h("strong", toolName(job)), " ", h("small", job.alias ? `${job.tool}@${job.version}` : `@${job.version}`), " ", badge(job.effect)),
+    facts([["Tenant", job.tenant], ["Acts on", mono(job.identity)]]),
+    value(job.input));
+}
+
+function decide(jobs, approve) {
+  const [verb, route, done] = approve ? ["Approve", "approve", "Approved"] : ["Deny", "deny", "Denied"];
+  const ruling = (job, note) => ({ approval_id: job.approval.id, fingerprint: job.fingerprint, note: note || null });
+  ask({
+    title: `${verb} ${these(jobs)}?`,
+    body: [jobs.map(call), field("Note", h("input", { name: "note", maxlength: 2000 }), "Optional. It is kept in the history.")],
+    verb,
+    danger: !approve,
+    run: ({ note }) => each(jobs, done, (job) => post(path`jobs/${job.id}/${route}`, ruling(job, note))),
+  });
+}
+
+function release(jobs) {
+  const run = () => each(jobs, "Released", (job) => post(path`jobs/${job.id}/release`));
+  ask({ title: `Release ${these(jobs)}?`, body: jobs.map(call), verb: "Release", run });
+}
+
+function cancel(jobs) {
+  ask({
+    title: `Cancel ${these(jobs)}?`,
+    body: [listing(jobs), h("p", "Running code is told to stop, and so are children and providers. What is done stays done.")],
+    verb: `Cancel ${jobs.length === 1 ? "the job" : "the jobs"}`,
+    danger: true,
+    run: () => each(jobs, "Cancelled", (job) => post(path`jobs/${job.id}/cancel`)),
+  });
+}
+
+function retry(jobs) {
+  const changed = (job) => (toolOf(job)?.effect ?? job.effect) !== job.effect && !job.dry_run;
+  const risky = jobs.filter((job) => (job.error?.effects ?? "none") !== "none" || changed(job));
+  const subject = jobs.length === 1 ? "It" : `${risky.length} of them`;
+  ask({
+    title: `Retry ${these(jobs)}?`,
+    body: [
+      listing(jobs),
+      h("p", "A retry is a new job with the same input."),
+      risky.length > 0 && consent(`${subject} may have had side effects. Repeat those too.`, risky.length === jobs.length),
+    ],
+    verb: "Retry",
+    async run({ confirm }) {
+      const [made] = await each(jobs, "Retried", (job) => post(path`jobs/${job.id}/retry`, { confirm: Boolean(confirm) }));
+      if (here().id === jobs[0].id) go(jobLink(made.id));
+    },
+  });
+}
+
+function resolve(jobs) {
+  const attachable = jobs.length === 1 && jobs[0].generation;
+  const outcomes = [
+    ["failed", "It failed", "End it as failed. It can be retried later."],
+    ["succeeded", "It succeeded", "End it with a result that you give."],
+    ["rerun", "Run it again", "Only if it did nothing, or may safely be repeated."],
+    attachable && ["attach", "Follow it at the provider", "Go on polling the provider's reference."],
+  ].filter(Boolean);
+  const box = (name) => h("textarea.mono", { name, rows: 2 });
+  const further = {
+    succeeded: () => field("Result", box("result"), "JSON that fits the tool's return type, or plain text. Empty means null."),
+    attach: () => field("Reference", box("ref"), "JSON, or plain text. Empty means the one that is stored."),
+  };
+  const more = h("div");
+  const choice = ([outcome, name, about]) => h("label.check",
+    h("input", { type: "radio", name: "outcome", value: outcome, required: true, onchange: () => more.replaceChildren(further[outcome]?.() ?? "") }),
+    h("span", name, h("small", about)));
+  ask({
+    title: `Resolve ${these(jobs)}`,
+    body: [listing(jobs), h("fieldset", h("legend", "What happened?"), outcomes.map(choice)), more],
+    verb: "Resolve",
+    run: ({ outcome, result, ref }) => each(jobs, "Resolved", (job) =>
+      post(path`jobs/${job.id}/resolve`, { attempt: job.attempt, outcome, result: jsonOrText(result), ref: jsonOrText(ref) })),
+  });
+}
+
+function jsonOrText(text) {
+  try {
+    return text?.trim() ? parse(text) : null;
+  } catch {
+    return text;
+  }
+}
+
+function these(jobs) {
+  return jobs.length === 1 ? "this job" : several(jobs.length, "job");
+}
+
+function listing(jobs) {
+  return h("ul.listing", jobs.map((job) => h("li", h("strong", toolName(job)), " ", mono(short(job.id)), " ", h("small", job.intent))));
+}
+
+/** One job that is refused holds up no other. */
+async function each(jobs, done, send) {
+  const outcome = { items: [], refused: [] };
+  for (const job of jobs) {
+    try {
+      outcome.items.push(await send(job));
+    } catch (error) {
+      if (jobs.length === 1 || error.status === 401) throw error;
+      outcome.refused.push({ id: job.id, message: error.message });
+    }
+  }
+  report(outcome, done);
+  return outcome.items;
+}

@@ -1,0 +1,30 @@
+// A job's states, and how it stands in a few words.
+
+import { h } from "../ui/dom.js";
+import { duration, label, relative, secondsBetween, whyWaiting } from "../ui/format.js";
+import { prose } from "../ui/widgets.js";
+
+export const FINAL = ["succeeded", "failed", "cancelled"];
+export const STATES = ["awaiting_approval", "scheduled", "blocked", "queued", "running", "generating", "needs_review", ...FINAL];
+
+export const isFinal = (job) => FINAL.includes(job.state);
+export const isSettled = (job) => isFinal(job) || job.state === "needs_review";
+export const isActive = (job) => job.state === "running" || job.state === "generating";
+
+export function took(job) {
+  return job.started_at && job.state !== "needs_review" ? duration(secondsBetween(job.started_at, job.finished_at)) : null;
+}
+
+export function standing(job) {
+  if (isSettled(job)) return [job.retried_as && "Retried. ", job.state !== "succeeded" && prose(job.error?.message)];
+  if (job.cancel_requested) return "Stopping…";
+  if (job.waiting) return whyWaiting(job.waiting);
+  if (job.state === "scheduled") return `Due ${relative(job.due_at)}`;
+  if (!isActive(job)) return null;
+  const { fraction = null, message } = job.progress ?? {};
+  return [
+    fraction !== null && h("progress", { value: fraction, max: 1, "aria-label": "Progress" }),
+    fraction !== null && `${Math.round(fraction * 100)}% `,
+    message ?? (job.generation?.phase && label(job.generation.phase)),
+  ];
+}

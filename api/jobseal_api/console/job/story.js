@@ -1,0 +1,93 @@
+// A job's events, as a timeline, a table of attempts and a log.
+
+import { get, path } from "../api.js";
+import { isObject } from "../json.js";
+import { redraw } from "../screen.js";
+import { h } from "../ui/dom.js";
+import { clock, count, duration, label, moment, secondsBetween, who, words } from "../ui/format.js";
+import { badge, button, card, idLink, prose, table, toneOf } from "../ui/widgets.js";
+import { STATES } from "./states.js";
+
+const KEPT = 5000;
+const UNFOLDED = { Timeline: 12, Attempts: 5, Log: 200 };
+const UNDER_WAY = ["running", "generating"];
+
+export class Story {
+  #events = [];
+  #whole = new Set();
+
+  async load(id) {
+    for (let more = true; more; ) {
+      const page = await get(path`jobs/${id}/events`, { cursor: this.#events.at(-1)?.id, limit: 500 });
+      const last = Number(this.#events.at(-1)?.id ?? 0); // another load may have got there first
+      this.#events = [...this.#events, ...page.items.filter((event) => Number(event.id) > last)].slice(-KEPT);
+      more = page.next_cursor;
+    }
+  }
+
+  timeline() {
+    const item = (event) => h("li", { key: event.id, class: toneOf(event.type) },
+      h("div", h("strong", label(event.type)), stamp(event)), h("small", details(event.data)));
+    const events = this.#events.filter((event) => event.type !== "log" && event.type !== "progress");
+    return this.#card("Timeline", events, (shown) => h("ol.timeline", shown.map(item)));
+  }
+
+  attempts() {
+    const attempts = [];
+    for (const event of this.#events.filter(({ type }) => STATES.includes(type))) {
+      const open = attempts.at(-1)?.end ? null : attempts.at(-1);
+      if (!UNDER_WAY.includes(event.type)) open && (open.end = event);
+      else if (!open) attempts.push({ start: event });
+    }
+    const outcome = ({ start, end }) => {
+      if (end?.type === "blocked") return "Waited for its children";
+      const again = end?.type === "scheduled" || end?.type === "queued";
+      return [again ? "To be tried again" : badge((end ?? start).type), " ", end?.data.code && h("code", end.data.code)];
+    };
+    return this.#card("Attempts", attempts, (shown) => table([
+      ["No.", ({ start }) => start.attempt, "tick"],
+      ["Outcome", outcome],
+      ["Worker", ({ start }) => start.data.worker, "quiet"],
+      ["Started", ({ start }) => stamp(start), "number quiet"],
+      ["Took", ({ start, end }) => duration(secondsBetween(start.at, end?.at)), "number quiet"],
+    ], shown, ({ start }) => start.id));
+  }
+
+  log() {
+    const line = (event) => h("div", { key: event.id, class: toneOf(event.data.level) },
+      stamp(event), h("span.level", event.data.level),
+      h("span", event.data.message, " ", h("small", details(event.data.fields ?? {}))));
+    const lines = this.#events.filter((event) => event.type === "log");
+    return this.#card("Log", lines, (shown) => h("div.log", { tabindex: 0, role: "log" }, h("div", shown.map(line))));
+  }
+
+  /** Only the newest are shown, until all are asked for. */
+  #card(name, items, draw) {
+    const shown = this.#whole.has(name) ? items : items.slice(-UNFOLDED[name]);
+    const unfold = () => {
+      this.#whole.add(name);
+      redraw();
+    };
+    const rest = shown.length < items.length && button(`Show all ${count(items.length)}`, unfold, "bare");
+    return items.length > 0 && card([name, rest], draw(shown));
+  }
+}
+
+function stamp({ at }) {
+  return h("time", { datetime: at, title: moment(at) }, clock(at));
+}
+
+function details(data) {
+  const say = ([name, given]) => {
+    if (typeof given !== "string") return `${words(name)} ${Array.isArray(given) && given.every(isNamed) ? given.map((each) => each.name).join(", ") : JSON.stringify(given)}`;
+    if (name === "job" && /^[0-9a-f]{32}$/.test(given)) return ["as ", idLink(given)];
+    if (name === "by") return `by ${who(given)}`;
+    return ["message", "name", "phase", "skill"].includes(name) ? prose(given) : `${words(name)} ${given}`;
+  };
+  const told = Object.entries(data).filter(([name, given]) => given !== null && !["sha256", "worker"].includes(name));
+  return told.map((entry, index) => [index > 0 && " · ", say(entry)]);
+}
+
+function isNamed(given) {
+  return isObject(given) && typeof given.name === "string";
+}

@@ -1,0 +1,72 @@
+// Signing in and out, and following the address.
+
+import { here, takeKey } from "./address.js";
+import { forgetKey, hasKey, keepKey } from "./api.js";
+import { signInPage } from "./pages/sign-in.js";
+import { pageAt } from "./routes.js";
+import * as screen from "./screen.js";
+import { identify } from "./session.js";
+import { Shell } from "./shell.js";
+import { closeDialogs } from "./ui/dialog.js";
+import { applyTheme } from "./ui/theme.js";
+
+const app = document.getElementById("app");
+let shell = null;
+let place = null;
+
+async function signIn(key) {
+  leave();
+  if (key) keepKey(key);
+  if (!hasKey()) return askForKey();
+  try {
+    await identify();
+  } catch (error) {
+    return askForKey(error);
+  }
+  shell?.close();
+  shell = new Shell(app, () => signOut());
+  return open();
+}
+
+function signOut(error) {
+  forgetKey();
+  leave();
+  askForKey(error);
+}
+
+function askForKey(error) {
+  if (error?.status === 401) forgetKey();
+  document.title = "Sign in · jobseal";
+  app.replaceChildren(signInPage(signIn, error, hasKey()));
+  app.querySelector("input").focus();
+}
+
+function leave() {
+  screen.clear();
+  closeDialogs();
+  shell?.close();
+  shell = place = null;
+}
+
+async function open() {
+  const address = here();
+  const [first, moved] = [place === null, place !== address.place];
+  place = address.place;
+  closeDialogs();
+  shell.draw();
+  if (moved) {
+    shell.main.replaceChildren();
+    scrollTo(0, 0);
+    if (!first) shell.main.focus({ preventScroll: true });
+  }
+  await screen.show(shell.main, pageAt(address));
+}
+
+addEventListener("hashchange", () => {
+  const key = takeKey();
+  if (key !== undefined) signIn(key);
+  else if (shell) open();
+});
+addEventListener("keyrefused", (event) => shell && signOut(event.detail));
+applyTheme();
+signIn(takeKey());

@@ -1,0 +1,78 @@
+import { changed, go, link } from "../address.js";
+import { get, path } from "../api.js";
+import { Selection } from "../job/selection.js";
+import { STATES } from "../job/states.js";
+import { jobTable } from "../job/table.js";
+import { catalog, is } from "../session.js";
+import { h } from "../ui/dom.js";
+import { label } from "../ui/format.js";
+import { empty, heading, pager, problem, select } from "../ui/widgets.js";
+
+const PAGE = 50;
+const LINKED = ["batch", "parent", "cause"]; // filters that other pages link to
+
+export function jobs({ q, state, tool, tenant, batch, parent, cause, cursor }) {
+  const where = { state, tool, tenant: is("admin") ? tenant : null, batch, parent, cause };
+  const selection = new Selection();
+  const top = () => [
+    heading("Jobs", null, is("submitter") && h("a.button.primary", { href: link("submit") }, "New job")),
+    filters({ q, ...where }),
+  ];
+  const none = (more) => {
+    if (more) return empty("Nothing so far", "Older jobs may match. Go on to the next page.");
+    if (q || Object.values(where).some(Boolean)) return empty("No job matches", "Try fewer words or filters.");
+    return empty("No jobs yet", "They appear here as they are submitted.");
+  };
+  return {
+    title: "Jobs",
+    every: () => (q ? 0 : 3), // a search reads the whole history, so it is not repeated unasked
+    load: () => (q ? search(q, where, cursor) : get("jobs", { ...where, cursor, limit: PAGE })),
+    failed: (error) => [top(), problem(error)],
+    view: ({ items, next_cursor, matches }) => [
+      top(),
+      h("div.card", items.length ? jobTable(items, { selection, detail: (job) => excerpt(matches?.get(job.id)) }) : none(next_cursor)),
+      pager(next_cursor),
+      selection.bar(items),
+    ],
+  };
+}
+
+async function search(q, where, cursor) {
+  const matches = new Map();
+  if (/^[0-9a-f]{32}$/.test(q) && !cursor) matches.set(q, null);
+  const found = await get("history", { q, tool: where.tool, tenant: where.tenant, cursor, limit: PAGE });
+  for (const entry of found.items) if (entry.job) matches.set(entry.job, entry.matches[0]);
+  const gone = (error) => (error.status === 404 ? null : Promise.reject(error));
+  const items = await Promise.all([...matches.keys()].map((id) => get(path`jobs/${id}`).catch(gone)));
+  const fits = (job) => {
+    const has = { state: job.state, batch: job.batch, parent: job.parent, cause: job.error?.cause };
+    return Object.entries(has).every(([name, its]) => !where[name] || where[name] === its);
+  };
+  return { items: items.filter((job) => job && fits(job)), next_cursor: found.next_cursor, matches };
+}
+
+function excerpt(match) {
+  if (!match) return null;
+  const points = [...match.excerpt];
+  const part = (from, to) => points.slice(from, to).join("");
+  return [h("code", match.field), " ", part(Math.max(0, match.start - 30), match.start), h("mark", part(match.start, match.end)), part(match.end)];
+}
+
+function filters(given) {
+  const apply = (event) => {
+    event.preventDefault();
+    const typed = [...new FormData(event.currentTarget)].map(([name, text]) => [name, text.trim()]);
+    go(changed(Object.fromEntries(typed)));
+  };
+  const box = (name, attributes) => h("input", { name, value: given[name] ?? "", ...attributes });
+  const tools = [...new Set([...catalog.tools.map((tool) => tool.name), given.tool].filter(Boolean))].sort();
+  const onchange = (event) => event.target.form.requestSubmit();
+  return h("form.filters", { role: "search", onsubmit: apply },
+    box("q", { type: "search", "aria-label": "Search", placeholder: "Search inputs, results, errors and logs, or paste an id" }),
+    select({ name: "state", "aria-label": "State", onchange }, [["", "Any state"], ...STATES.map((each) => [each, label(each)])], given.state),
+    select({ name: "tool", "aria-label": "Tool", onchange }, [["", "Any tool"], ...tools.map((each) => [each, each])], given.tool),
+    is("admin") && box("tenant", { "aria-label": "Tenant", placeholder: "Any tenant", size: 10 }),
+    h("button", "Search"),
+    LINKED.map((name) => given[name] &&
+      h("a.button", { href: changed({ [name]: null }), title: "Remove this filter" }, `${label(name)} ${given[name].slice(0, 12)} ×`)));
+}

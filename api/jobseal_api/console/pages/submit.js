@@ -1,0 +1,93 @@
+import { go, jobLink, link } from "../address.js";
+import { post, Problem, upload } from "../api.js";
+import { call } from "../job/actions.js";
+import { catalog, is, mayCall, me, reloadCatalog } from "../session.js";
+import { ask } from "../ui/dialog.js";
+import { h, patch } from "../ui/dom.js";
+import { fields, markErrors } from "../ui/fields.js";
+import { duration } from "../ui/format.js";
+import { value } from "../ui/values.js";
+import { badge, banner, empty, field, heading, problem, prose, tag } from "../ui/widgets.js";
+
+const nameOf = (tool) => `${tool.name}@${tool.version}`;
+
+export function submit(query) {
+  return {
+    title: "New job",
+    every: () => 0,
+    load: () => reloadCatalog().then(() => catalog.tools.filter(mayCall)),
+    view(tools) {
+      const tool = tools.find((each) => nameOf(each) === query.tool) ?? tools.findLast((each) => each.name === query.tool);
+      const choice = (each) => h("a", { key: nameOf(each), href: link("submit", { tool: nameOf(each) }), "aria-current": each === tool && "true" },
+        h("span", h("strong", each.name), " ", h("small", `@${each.version}`)), h("small.clipped", each.description));
+      return [
+        heading("New job"),
+        tools.length
+          ? h("div.picker",
+            h("nav.card", { "aria-label": "Tools" }, tools.map(choice)),
+            tool ? form(tool) : h("div.card", empty("Choose a tool", "Its form is made from its parameters.")))
+          : h("div.card", empty("No tools", "There is none that this key may call.")),
+      ];
+    },
+  };
+}
+
+function form(tool) {
+  const [input, trouble] = [fields(tool.input_schema), h("div")];
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (element.ariaBusy === "true") return;
+    element.ariaBusy = "true";
+    patch(trouble);
+    markErrors(element);
+    try {
+      await send(tool, input, Object.fromEntries(new FormData(element)), event.submitter?.value === "dry");
+    } catch (error) {
+      patch(trouble, problem(error));
+      markErrors(element, error.details?.errors);
+    }
+    element.ariaBusy = "false";
+  };
+  const number = (name, limits) => h("input", { name, type: "number", placeholder: 0, ...limits });
+  const element = h("form.card.tool", { key: nameOf(tool), kept: true, "aria-label": tool.name, onsubmit },
+    h("header", h("h2", tool.name), h("div.beside", badge(tool.effect), tool.approval && tag("needs approval"), tool.hold && tag("held"),
+      h("small", `queue ${tool.queue} · timeout ${duration(tool.timeout)}`))),
+    tool.description && h("p.answer.quiet", prose(tool.description)),
+    Object.keys(tool.fixed).length > 0 && h("div.well", h("small", `Fixed arguments of ${tool.alias_of}`), value(tool.fixed)),
+    input.element,
+    field(["Intent", h("small", " optional")], h("input", { name: "intent", maxlength: 2000 }), "Why you are asking. An approver sees it."),
+    h("details", h("summary", "More options"), h("div.options",
+      field("Delay in seconds", number("delay", { min: 0, step: "any" })),
+      field("Priority", number("priority", { min: -100, max: 100 })),
+      is("admin") && field("Tenant", h("input", { name: "tenant", placeholder: me.tenant })))),
+    trouble,
+    h("div.actions", h("button.primary", tool.effect === "read" ? "Submit" : "Review and submit"), tool.dry_run && h("button", { value: "dry" }, "Dry run")));
+  return element;
+}
+
+/** The call is sealed first. What is confirmed is then what runs, and sending it twice makes one job. */
+async function send(tool, input, options, dry_run) {
+  const tenant = options.tenant?.trim() || undefined;
+  const given = await input.read((file) => upload(file, tenant));
+  const sealed = await post("snapshots", { tool: nameOf(tool), input: given, tenant, intent: options.intent || null });
+  const { decision, reason, next, needs_confirmation } = sealed.preflight;
+  if (decision === "blocked") throw new Problem({ message: reason, next });
+
+  const admit = async (confirm) => {
+    const [delay, priority] = [options.delay, options.priority].map((text) => (text ? Number(text) : null));
+    const job = await post("jobs", { snapshot: sealed.snapshot, confirm, dry_run, delay, priority });
+    go(jobLink(job.id));
+  };
+  if (dry_run || !needs_confirmation) return admit(false);
+  return ask({
+    title: `Run ${tool.name}?`,
+    body: [
+      h("p", tool.effect === "destructive" ? "This tool may destroy something for good." : "This tool changes something outside jobseal."),
+      call({ tool: tool.name, version: tool.version, effect: tool.effect, tenant: tenant ?? me.tenant, input: sealed.input }),
+      decision === "approval_needed" && banner("warn", "It will wait for an approver.", h("p", prose(reason))),
+    ],
+    verb: "Confirm and submit",
+    danger: tool.effect === "destructive",
+    run: () => admit(true),
+  });
+}

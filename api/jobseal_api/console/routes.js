@@ -1,0 +1,44 @@
+// Every page, in the order of the menu.
+
+import { approvals } from "./pages/approvals.js";
+import { batch } from "./pages/batch.js";
+import { batches } from "./pages/batches.js";
+import { failures } from "./pages/failures.js";
+import { job } from "./pages/job.js";
+import { jobs } from "./pages/jobs.js";
+import { overview } from "./pages/overview.js";
+import { providers } from "./pages/providers.js";
+import { queues } from "./pages/queues.js";
+import { review } from "./pages/review.js";
+import { schedules } from "./pages/schedules.js";
+import { submit } from "./pages/submit.js";
+import { workers } from "./pages/workers.js";
+import { is } from "./session.js";
+import { empty, heading } from "./ui/widgets.js";
+
+const ROUTES = [
+  { name: "overview", label: "Overview", page: overview },
+  { name: "jobs", label: "Jobs", page: jobs, one: job },
+  { name: "batches", label: "Batches", page: batches, one: batch },
+  { name: "schedules", label: "Schedules", page: schedules },
+  { name: "submit", label: "New job", page: submit, role: "submitter" },
+  { name: "approvals", label: "Approvals", page: approvals, group: "Inbox" },
+  { name: "review", label: "Needs review", page: review, group: "Inbox" },
+  { name: "failures", label: "Failures", page: failures, group: "Inbox" },
+  { name: "queues", label: "Queues", page: queues, group: "Fleet" },
+  { name: "workers", label: "Workers", page: workers, group: "Fleet", role: "admin" },
+  { name: "providers", label: "Providers", page: providers, group: "Fleet" },
+];
+
+export const menu = () => ROUTES.filter((route) => !route.role || is(route.role));
+
+export function pageAt({ page, id, query }) {
+  const route = ROUTES.find((each) => each.name === page);
+  if (!route || (id && !route.one)) return notice("No such page", "Choose one from the menu.");
+  if (!menu().includes(route)) return notice("Not for this key", `It takes a key with the role \`${route.role}\`.`);
+  return id ? route.one(id, query) : route.page(query);
+}
+
+function notice(title, text) {
+  return { title, load: async () => ({}), every: () => 0, view: () => [heading(title), empty(null, text)] };
+}
