@@ -1,11 +1,13 @@
 """`jobseal dev` and `jobseal demo`, as someone new would run them."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 import redis
 from PIL import Image
@@ -56,6 +58,8 @@ def test_dev_runs_jobs_keeps_them_across_a_restart_and_leaves_no_process(dev, tm
     script = "from jobs import greet; print(greet.submit('Bo').result(30))"
     assert run(sys.executable, "-c", script).stdout == "Hello, Bo!\n"
     assert run(*JOBSEAL, "doctor").stdout.count(" ok ") == 8
+    url, key = re.search(r"(http://\S+)/console#key=(\S+)", first.output).groups()
+    assert httpx.get(f"{url}/v1/me", headers={"Authorization": f"Bearer {key}"}).json()["role"] == "admin"
     assert "running here already" in run(*JOBSEAL, "dev").stderr
 
     private = tmp_path / ".jobseal" / "dev.json"

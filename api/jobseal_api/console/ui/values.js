@@ -4,8 +4,6 @@ import { isObject } from "../json.js";
 import { h } from "./dom.js";
 import { size } from "./format.js";
 
-const FILE_FIELDS = "media_type,name,sha256,size";
-
 export function value(given) {
   if (!isObject(given) || isFile(given)) return single(given);
   const entries = Object.entries(given);
@@ -15,13 +13,19 @@ export function value(given) {
 
 function single(given) {
   if (typeof given === "string") return h("span.string", given);
-  if (isFile(given)) return h("span", given.name, " ", h("small", given.media_type, " · ", size(given.size), " · ", h("span.mono", given.sha256)));
-  if (Array.isArray(given) && given.length && given.every(isFile)) return given.map((file) => h("div", single(file)));
+  if (isFile(given)) return file(given);
+  if (Array.isArray(given) && given.length && given.every(isFile)) return given.map(file);
   const line = JSON.stringify(given);
   return h("pre", line.length <= 72 ? line : JSON.stringify(given, null, 2));
 }
 
+function file({ name, media_type, size: bytes, sha256, ...rest }) {
+  const more = Object.entries(rest).filter(([, each]) => each !== null);
+  const say = ([field, each]) => ` · ${field} ${isFile(each) ? each.name : JSON.stringify(each)}`;
+  return h("div", name, " ", h("small", media_type, " · ", size(bytes), more.map(say)), h("div.mono.quiet", sha256));
+}
+
 function isFile(given) {
-  if (!isObject(given) || Object.keys(given).sort().join() !== FILE_FIELDS) return false;
-  return Number.isInteger(given.size) && [given.name, given.media_type, given.sha256].every((each) => typeof each === "string");
+  return isObject(given) && /^[0-9a-f]{64}$/.test(given.sha256) && Number.isInteger(given.size)
+    && [given.name, given.media_type, given.sha256].every((each) => typeof each === "string");
 }
