@@ -94,7 +94,7 @@ def section(page, name):
 
 
 def entry(page, job):
-    return page.locator("tr, article").filter(has_text=job.id[:8])
+    return page.locator("tr, article").filter(has=page.locator(f"a[href$='{job.id}']"))
 
 
 def shows(page, state):
@@ -145,7 +145,7 @@ def test_a_job_is_watched_live_and_outlasts_an_outage(console, shop, tool, key):
     entry(page, job).get_by_role("link").click()
     shows(page, "Running")
     expect(page.get_by_text("25% Counting")).to_be_visible()
-    expect(page.get_by_role("log")).to_contain_text("Looking for teapot shelf 7")
+    expect(page.get_by_role("log")).to_contain_text("Looking for teapot shelf=7")
 
     page.route("**/v1/**", lambda route: route.abort())
     expect(page.get_by_role("alert")).to_contain_text("out of date. The API cannot be reached")
@@ -234,7 +234,7 @@ def test_jobs_that_need_review_are_resolved_singly_or_in_bulk(console, shop, too
     unknown[0].resolve("failed", attempt=1)  # someone else is quicker
     shop.effects.open(key)
     button(page.get_by_role("dialog"), "Resolve").click()
-    expect(page.get_by_role("dialog", name="Resolved 1 of 2 jobs")).to_contain_text(unknown[0].id[:8])
+    expect(page.get_by_role("dialog", name="Resolved 1 of 2 jobs")).to_contain_text(f"…{unknown[0].id[-4:]}")
     assert (unknown[1].result(30), len(shop.effects("refunded", key))) == (100, 1)
     expect(page.get_by_text("Nothing needs review")).to_be_visible()
 
@@ -254,7 +254,8 @@ def test_the_list_searches_filters_and_acts_in_bulk_by_keyboard(console, shop, t
     expect(entry(page, waiting[2]).locator("mark")).to_have_text("vase")
     page.get_by_role("searchbox").fill(failed[0].id)
     page.keyboard.press("Enter")
-    expect(rows).to_contain_text([failed[0].id[:8]])
+    expect(entry(page, failed[0])).to_be_visible()
+    expect(rows).to_have_count(1)
     page.get_by_role("searchbox").fill("")
     page.get_by_label("State").select_option("scheduled")
     expect(rows).to_have_count(3)
@@ -318,7 +319,7 @@ def test_the_form_follows_the_schema_uploads_and_asks_before_side_effects(consol
 
 
 def test_the_form_runs_a_read_tool_or_a_dry_run_at_once_and_warns_of_approval(console, shop, key):
-    page = console("submitter", "submit?tool=stock", mode="ask")
+    page = console("admin", "submit?tool=stock", mode="ask")
     page.get_by_label("item").fill("42")
     button(page, "Submit").click()
     shows(page, "Succeeded")
@@ -332,6 +333,7 @@ def test_the_form_runs_a_read_tool_or_a_dry_run_at_once_and_warns_of_approval(co
             expect(page.get_by_role("dialog")).to_contain_text("will wait for an approver")
             confirm(page, "Confirm and submit")
         shows(page, state)
+    expect(page.locator("main button")).to_have_text(["Deny", "Cancel"])  # it cannot approve its own job
     assert not shop.effects("refunded", key)
 
 
@@ -422,6 +424,7 @@ def test_an_agents_steps_are_a_tree_and_it_can_be_steered(console, shop, tool, k
     expect(nested.get_by_role("link")).to_have_text([decide, "Count the mugs", decide, answer])
     expect(steps.locator("> ol > li > div a")).to_have_text([decide, "Ask the storekeeper", decide, answer])
     expect(button(page, "Steer")).to_have_count(0)
+    expect(section(page, "Timeline")).to_contain_text("Please gift-wrap it")
 
 
 def test_an_admin_sees_what_is_stuck_and_mends_it(console, shop, tool, key):

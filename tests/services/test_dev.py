@@ -59,7 +59,8 @@ def test_dev_runs_jobs_keeps_them_across_a_restart_and_leaves_no_process(dev, tm
     assert run(sys.executable, "-c", script).stdout == "Hello, Bo!\n"
     assert run(*JOBSEAL, "doctor").stdout.count(" ok ") == 8
     url, key = re.search(r"(http://\S+)/console#key=(\S+)", first.output).groups()
-    assert httpx.get(f"{url}/v1/me", headers={"Authorization": f"Bearer {key}"}).json()["role"] == "admin"
+    me = httpx.get(f"{url}/v1/me", headers={"Authorization": f"Bearer {key}"}).json()
+    assert (me["name"], me["role"], me["self_approval"]) == ("dev-console", "admin", False)
     assert "running here already" in run(*JOBSEAL, "dev").stderr
 
     private = tmp_path / ".jobseal" / "dev.json"

@@ -30,7 +30,10 @@ export async function refresh() {
   if (!mine) return;
   clearTimeout(mine.timer);
   const [turn, began] = [++mine.turn, performance.now()];
-  const outcome = await mine.page.load().then((data) => ({ data, error: null }), (error) => ({ error }));
+  const outcome = await mine.page.load().then(
+    (data) => ({ data, error: null }),
+    (error) => ({ error }),
+  );
   if (mine !== shown || turn !== mine.turn) return; // an older answer must not replace a newer one
   Object.assign(mine, outcome);
   redraw();

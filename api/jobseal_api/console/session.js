@@ -22,6 +22,9 @@ export function mayUse(...names) {
   return !me.tools || names.some((name) => me.tools.includes(name?.split("@")[0]));
 }
 
+/** Whether it takes another key to approve the job. */
+export const isOwn = (job) => job.submitted_by === me.principal && !me.self_approval;
+
 export const modeCovers = (mode) => MODES.indexOf(me.mode) >= MODES.indexOf(mode);
 
 export function mayCall(tool) {

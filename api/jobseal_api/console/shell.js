@@ -46,20 +46,39 @@ export class Shell {
     patch(
       this.#side,
       h("a.brand", { href: link("") }, h("img", { src: "console/icon.svg", alt: "" }), "jobseal", h("small", me.app)),
-      h("nav", { "aria-label": "Pages" },
-        groups.map(([name, routes]) => [name && h("p", name), routes.map((route) => this.#item(route))])),
-      h("footer",
-        h("div", h("strong", me.name),
-          h("small", me.role, " · ", is("admin") ? "all tenants" : me.tenant, me.mode !== "full" && ` · ${words(me.mode)}`)),
+      h(
+        "nav",
+        { "aria-label": "Pages" },
+        groups.map(([name, routes]) => [name && h("p", name), routes.map((route) => this.#item(route))]),
+      ),
+      h(
+        "footer",
+        h(
+          "div",
+          h("strong", me.name),
+          h(
+            "small",
+            me.role,
+            " · ",
+            is("admin") ? "all tenants" : me.tenant,
+            me.mode !== "full" && ` · ${words(me.mode)}`,
+          ),
+        ),
         h("button.bare", { onclick: toggle, title: theme, "aria-label": theme }, icon("theme")),
-        h("button.bare", { onclick: this.#signOut, title: "Sign out", "aria-label": "Sign out" }, icon("out"))),
+        h("button.bare", { onclick: this.#signOut, title: "Sign out", "aria-label": "Sign out" }, icon("out")),
+      ),
     );
   }
 
   #item({ name, label }) {
     const waiting = this.#counts[INBOXES[name]];
-    return h("a", { href: link(name), "aria-current": here().page === name && "page" },
-      icon(name), label, waiting ? h("span.count", count(waiting)) : null);
+    return h(
+      "a",
+      { href: link(name), "aria-current": here().page === name && "page" },
+      icon(name),
+      label,
+      waiting ? h("span.count", count(waiting)) : null,
+    );
   }
 
   async #recount() {

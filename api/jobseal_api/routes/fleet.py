@@ -6,7 +6,7 @@ from typing import Annotated
 import prometheus_client
 from fastapi import Query, Response
 from fastapi.responses import PlainTextResponse
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, Field
 
 from jobseal.access import Role
 from jobseal.jobs.records import Mode, Page
@@ -29,12 +29,15 @@ class Me(BaseModel):
     mode: Mode
     tools: list[str] | None
     expires_at: AwareDatetime | None
+    self_approval: bool = Field(description="Whether a key may approve the jobs that it submitted.")
 
 
 @router.get("/v1/me")
 async def get_me(caller: Authenticated) -> Me:
     """The key that asks."""
-    return Me(app=caller.deployment.name, principal=caller.key.principal, **caller.key.model_dump())
+    key, deployment = caller.key, caller.deployment
+    own = deployment.settings.self_approval
+    return Me(app=deployment.name, principal=key.principal, self_approval=own, **key.model_dump())
 
 
 @router.get("/v1/overview")

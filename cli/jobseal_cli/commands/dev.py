@@ -39,7 +39,7 @@ def dev(
             output.table([*rows, ("Tools", ", ".join(tool.name for tool in tools) or "none yet")])
             # Outside the table, which would break a long link across lines.
             output.out.print("\nThe console, signed in:\n")
-            output.out.print(output.text(f"  {values['url']}/console#key={values['key']}"), soft_wrap=True)
+            output.out.print(output.text(f"  {values['url']}/console#key={values['console_key']}"), soft_wrap=True)
             example = usage(tools[0]) if tools else "jobseal tools"
             output.out.print(f"\nIn another terminal, in this folder:\n\n  {example}\n\nCtrl-C stops everything.")
             if os.environ.get("JOBSEAL_REDIS_URL"):

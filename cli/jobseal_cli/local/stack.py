@@ -73,7 +73,8 @@ class Stack:
         services: list[Child] = []
         stack.callback(children.stop, services, DRAIN + self._deployment.settings.grace + 10)
         self._await("Redis", lambda: bool(self._deployment.ledger.inspect()))
-        for field, name in (("key", "dev"), ("approver_key", "dev-approver")):
+        # No key may approve its own jobs, so the commands and the console can each approve the other's.
+        for field, name in (("key", "dev"), ("approver_key", "dev-approver"), ("console_key", "dev-console")):
             values[field] = self._admin_key(name, values.get(field, ""))
         local.write(plan.folder, values)
         drain = ["--drain-timeout", str(DRAIN)]

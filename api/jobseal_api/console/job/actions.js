@@ -3,7 +3,7 @@
 import { go, here, jobLink } from "../address.js";
 import { path, post } from "../api.js";
 import { parse } from "../json.js";
-import { is, mayUse, toolOf } from "../session.js";
+import { is, isOwn, mayUse, toolOf } from "../session.js";
 import { ask, tell, toast } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { several, short, toolName } from "../ui/format.js";
@@ -14,9 +14,10 @@ import { isFinal, isSettled } from "./states.js";
 const isStranded = (job) => job.state === "queued" && job.waiting === "no_compatible_worker";
 const canRetry = (job) => !job.retried_as && ((isFinal(job) && job.state !== "succeeded") || isStranded(job));
 const isAsking = (job) => job.state === "awaiting_approval";
+const canApprove = (job) => isAsking(job) && !isOwn(job);
 
 const ACTIONS = [
-  { verb: "Approve", role: "approver", fits: isAsking, open: (jobs) => decide(jobs, true), kind: "primary" },
+  { verb: "Approve", role: "approver", fits: canApprove, open: (jobs) => decide(jobs, true), kind: "primary" },
   { verb: "Deny", role: "approver", fits: isAsking, open: (jobs) => decide(jobs, false) },
   { verb: "Release", role: "approver", fits: (job) => job.waiting === "held", open: release, kind: "primary" },
   { verb: "Resolve", role: "approver", fits: (job) => job.state === "needs_review", open: resolve, kind: "primary" },
@@ -45,16 +46,30 @@ export function consent(text, required) {
 export function report({ items, refused }, done) {
   if (!refused.length) return toast(`${done} ${several(items.length, "job")}.`);
   const reasons = refused.slice(0, 100).map(({ id, message }) => h("li", mono(short(id)), " ", prose(message)));
-  return tell(`${done} ${items.length} of ${several(items.length + refused.length, "job")}`,
-    [h("p", "These were left as they are:"), h("ul.listing", reasons)]);
+  return tell(`${done} ${items.length} of ${several(items.length + refused.length, "job")}`, [
+    h("p", "These were left as they are:"),
+    h("ul.listing", reasons),
+  ]);
 }
 
 /** The exact call, for someone who is about to let it run. */
 export function call(job) {
-  return h("div.call",
-    h("p", h("strong", toolName(job)), " ", h("small", job.alias ? `${job.tool}@${job.version}` : `@${job.version}`), " ", badge(job.effect)),
-    facts([["Tenant", job.tenant], ["Acts on", mono(job.identity)]]),
-    value(job.input));
+  return h(
+    "div.call",
+    h(
+      "p",
+      h("strong", toolName(job)),
+      " ",
+      h("small", job.alias ? `${job.tool}@${job.version}` : `@${job.version}`),
+      " ",
+      badge(job.effect),
+    ),
+    facts([
+      ["Tenant", job.tenant],
+      ["Acts on", mono(job.identity)],
+    ]),
+    value(job.input),
+  );
 }
 
 function decide(jobs, approve) {
@@ -62,7 +77,10 @@ function decide(jobs, approve) {
   const ruling = (job, note) => ({ approval_id: job.approval.id, fingerprint: job.fingerprint, note: note || null });
   ask({
     title: `${verb} ${these(jobs)}?`,
-    body: [jobs.map(call), field("Note", h("input", { name: "note", maxlength: 2000 }), "Optional. It is kept in the history.")],
+    body: [
+      jobs.map(call),
+      field("Note", h("input", { name: "note", maxlength: 2000 }), "Optional. It is kept in the history."),
+    ],
     verb,
     danger: !approve,
     run: ({ note }) => each(jobs, done, (job) => post(path`jobs/${job.id}/${route}`, ruling(job, note))),
@@ -77,7 +95,10 @@ function release(jobs) {
 function cancel(jobs) {
   ask({
     title: `Cancel ${these(jobs)}?`,
-    body: [listing(jobs), h("p", "Running code is told to stop, and so are children and providers. What is done stays done.")],
+    body: [
+      listing(jobs),
+      h("p", "Running code is told to stop, and so are children and providers. What is done stays done."),
+    ],
     verb: `Cancel ${jobs.length === 1 ? "the job" : "the jobs"}`,
     danger: true,
     run: () => each(jobs, "Cancelled", (job) => post(path`jobs/${job.id}/cancel`)),
@@ -93,11 +114,14 @@ function retry(jobs) {
     body: [
       listing(jobs),
       h("p", "A retry is a new job with the same input."),
-      risky.length > 0 && consent(`${subject} may have had side effects. Repeat those too.`, risky.length === jobs.length),
+      risky.length > 0 &&
+        consent(`${subject} may have had side effects. Repeat those too.`, risky.length === jobs.length),
     ],
     verb: "Retry",
     async run({ confirm }) {
-      const [made] = await each(jobs, "Retried", (job) => post(path`jobs/${job.id}/retry`, { confirm: Boolean(confirm) }));
+      const [made] = await each(jobs, "Retried", (job) =>
+        post(path`jobs/${job.id}/retry`, { confirm: Boolean(confirm) }),
+      );
       if (here().id === jobs[0].id) go(jobLink(made.id));
     },
   });
@@ -113,19 +137,36 @@ function resolve(jobs) {
   ].filter(Boolean);
   const box = (name) => h("textarea.mono", { name, rows: 2 });
   const further = {
-    succeeded: () => field("Result", box("result"), "JSON that fits the tool's return type, or plain text. Empty means null."),
+    succeeded: () =>
+      field("Result", box("result"), "JSON that fits the tool's return type, or plain text. Empty means null."),
     attach: () => field("Reference", box("ref"), "JSON, or plain text. Empty means the one that is stored."),
   };
   const more = h("div");
-  const choice = ([outcome, name, about]) => h("label.check",
-    h("input", { type: "radio", name: "outcome", value: outcome, required: true, onchange: () => more.replaceChildren(further[outcome]?.() ?? "") }),
-    h("span", name, h("small", about)));
+  const choice = ([outcome, name, about]) =>
+    h(
+      "label.check",
+      h("input", {
+        type: "radio",
+        name: "outcome",
+        value: outcome,
+        required: true,
+        onchange: () => more.replaceChildren(further[outcome]?.() ?? ""),
+      }),
+      h("span", name, h("small", about)),
+    );
   ask({
     title: `Resolve ${these(jobs)}`,
     body: [listing(jobs), h("fieldset", h("legend", "What happened?"), outcomes.map(choice)), more],
     verb: "Resolve",
-    run: ({ outcome, result, ref }) => each(jobs, "Resolved", (job) =>
-      post(path`jobs/${job.id}/resolve`, { attempt: job.attempt, outcome, result: jsonOrText(result), ref: jsonOrText(ref) })),
+    run: ({ outcome, result, ref }) =>
+      each(jobs, "Resolved", (job) =>
+        post(path`jobs/${job.id}/resolve`, {
+          attempt: job.attempt,
+          outcome,
+          result: jsonOrText(result),
+          ref: jsonOrText(ref),
+        }),
+      ),
   });
 }
 
@@ -142,7 +183,10 @@ function these(jobs) {
 }
 
 function listing(jobs) {
-  return h("ul.listing", jobs.map((job) => h("li", h("strong", toolName(job)), " ", mono(short(job.id)), " ", h("small", job.intent))));
+  return h(
+    "ul.listing",
+    jobs.map((job) => h("li", h("strong", toolName(job)), " ", mono(short(job.id)), " ", h("small", job.intent))),
+  );
 }
 
 /** One job that is refused holds up no other. */

@@ -18,7 +18,16 @@ export class Files {
   #closed = false;
 
   card(job) {
-    return job.artifacts.length > 0 && card("Files", h("div.files", job.artifacts.map((file) => this.#figure(job, file))));
+    return (
+      job.artifacts.length > 0 &&
+      card(
+        "Files",
+        h(
+          "div.files",
+          job.artifacts.map((file) => this.#figure(job, file)),
+        ),
+      )
+    );
   }
 
   close() {
@@ -30,18 +39,30 @@ export class Files {
     const wanted = RASTER.includes(file.media_type) && file.size <= PREVIEW_BYTES && this.#previews.size < PREVIEWS;
     if (wanted && !this.#previews.has(file.sha256)) this.#fetch(job, file);
     const [src, made] = [this.#previews.get(file.sha256), file.provenance];
-    return h("figure", { key: file.name, "aria-label": file.name },
-      h("div.preview", src ? h("img", { src, alt: file.name, onerror: () => this.#set(file, null) }) : [icon("file"), file.media_type]),
-      h("figcaption",
+    return h(
+      "figure",
+      { key: file.name, "aria-label": file.name },
+      h(
+        "div.preview",
+        src ? h("img", { src, alt: file.name, onerror: () => this.#set(file, null) }) : [icon("file"), file.media_type],
+      ),
+      h(
+        "figcaption",
         h("div", h("strong", file.name), h("small", size(file.size))),
-        button("Download", () => act(() => saveArtifact(job, file.name)))),
-      h("details", h("summary", "Provenance"), facts([
-        ["Made by", `${made.tool}@${made.version}, attempt ${made.attempt}`],
-        ["Provider", made.provider],
-        ["Model", made.model],
-        ["Reference", made.reference !== null && mono(JSON.stringify(made.reference))],
-        ["SHA-256", mono(file.sha256)],
-      ])));
+        button("Download", () => act(() => saveArtifact(job, file.name))),
+      ),
+      h(
+        "details",
+        h("summary", "Provenance"),
+        facts([
+          ["Made by", `${made.tool}@${made.version}, attempt ${made.attempt}`],
+          ["Provider", made.provider],
+          ["Model", made.model],
+          ["Reference", made.reference !== null && mono(JSON.stringify(made.reference))],
+          ["SHA-256", mono(file.sha256)],
+        ]),
+      ),
+    );
   }
 
   async #fetch(job, file) {

@@ -24,10 +24,16 @@ export class Selection {
 
   bar(jobs, only) {
     const chosen = this.of(jobs);
-    return chosen.length > 0 && h("div.bulk", { role: "group", "aria-label": "Selected jobs" },
-      h("span", `${chosen.length} selected`),
-      actionButtons(chosen, { counted: true, only }),
-      button("Clear", () => this.#set(jobs, false), "bare"));
+    return (
+      chosen.length > 0 &&
+      h(
+        "div.bulk",
+        { role: "group", "aria-label": "Selected jobs" },
+        h("span", `${chosen.length} selected`),
+        actionButtons(chosen, { counted: true, only }),
+        button("Clear", () => this.#set(jobs, false), "bare"),
+      )
+    );
   }
 
   #box(jobs, name) {

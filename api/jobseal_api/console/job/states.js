@@ -5,14 +5,25 @@ import { duration, label, relative, secondsBetween, whyWaiting } from "../ui/for
 import { prose } from "../ui/widgets.js";
 
 export const FINAL = ["succeeded", "failed", "cancelled"];
-export const STATES = ["awaiting_approval", "scheduled", "blocked", "queued", "running", "generating", "needs_review", ...FINAL];
+export const STATES = [
+  "awaiting_approval",
+  "scheduled",
+  "blocked",
+  "queued",
+  "running",
+  "generating",
+  "needs_review",
+  ...FINAL,
+];
 
 export const isFinal = (job) => FINAL.includes(job.state);
 export const isSettled = (job) => isFinal(job) || job.state === "needs_review";
 export const isActive = (job) => job.state === "running" || job.state === "generating";
 
 export function took(job) {
-  return job.started_at && job.state !== "needs_review" ? duration(secondsBetween(job.started_at, job.finished_at)) : null;
+  return job.started_at && job.state !== "needs_review"
+    ? duration(secondsBetween(job.started_at, job.finished_at))
+    : null;
 }
 
 export function standing(job) {

@@ -17,9 +17,14 @@ export function messagesCard(job) {
 
 export function skillsCard(job) {
   const fate = (skill) => (skill.skipped ? `skipped: ${words(skill.skipped)}` : skill.used ? "used" : "not read");
-  const item = (skill) => h("li",
-    h("strong", skill.name, skill.version && `@${skill.version}`), tag(fate(skill)), skill.shared && tag("shared"),
-    h("div", h("small", skill.reasons.join(", "))));
+  const item = (skill) =>
+    h(
+      "li",
+      h("strong", skill.name, skill.version && `@${skill.version}`),
+      tag(fate(skill)),
+      skill.shared && tag("shared"),
+      h("div", h("small", skill.reasons.join(", "))),
+    );
   return job.skills.length > 0 && card("Skills", h("ul.listing", job.skills.map(item)));
 }
 
@@ -29,14 +34,28 @@ function steerForm(job) {
     const form = event.target;
     if (form.sending) return;
     form.sending = true;
-    await act(() => post(path`jobs/${job.id}/steer`, { message: form.elements.message.value }).then(() => form.reset()), "Sent.");
+    await act(
+      () => post(path`jobs/${job.id}/steer`, { message: form.elements.message.value }).then(() => form.reset()),
+      "Sent.",
+    );
     form.sending = false;
   };
   const onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form.requestSubmit();
   };
   const placeholder = "Tell it something new. Steps that have not begun are dropped.";
-  return h("form.steer", { onsubmit },
-    h("textarea", { name: "message", "aria-label": "Message", placeholder, required: true, maxlength: 16000, rows: 1, onkeydown }),
-    h("button.primary", "Steer"));
+  return h(
+    "form.steer",
+    { onsubmit },
+    h("textarea", {
+      name: "message",
+      "aria-label": "Message",
+      placeholder,
+      required: true,
+      maxlength: 16000,
+      rows: 1,
+      onkeydown,
+    }),
+    h("button.primary", "Steer"),
+  );
 }

@@ -1,15 +1,15 @@
 // A job's events, as a timeline, a table of attempts and a log.
 
 import { get, path } from "../api.js";
-import { isObject } from "../json.js";
 import { redraw } from "../screen.js";
 import { h } from "../ui/dom.js";
-import { clock, count, duration, label, moment, secondsBetween, who, words } from "../ui/format.js";
+import { clock, count, duration, label, moment, money, secondsBetween, size, who, words } from "../ui/format.js";
 import { badge, button, card, idLink, prose, table, toneOf } from "../ui/widgets.js";
 import { STATES } from "./states.js";
 
 const KEPT = 5000;
 const UNFOLDED = { Timeline: 12, Attempts: 5, Log: 200 };
+const BARE = ["message", "note", "outcome", "phase", "skill"]; // fields that need no name
 const UNDER_WAY = ["running", "generating"];
 
 export class Story {
@@ -17,7 +17,7 @@ export class Story {
   #whole = new Set();
 
   async load(id) {
-    for (let more = true; more; ) {
+    for (let more = true; more;) {
       const page = await get(path`jobs/${id}/events`, { cursor: this.#events.at(-1)?.id, limit: 500 });
       const last = Number(this.#events.at(-1)?.id ?? 0); // another load may have got there first
       this.#events = [...this.#events, ...page.items.filter((event) => Number(event.id) > last)].slice(-KEPT);
@@ -26,10 +26,15 @@ export class Story {
   }
 
   timeline() {
-    const item = (event) => h("li", { key: event.id, class: toneOf(event.type) },
-      h("div", h("strong", label(event.type)), stamp(event)), h("small", details(event.data)));
+    const item = (event) =>
+      h(
+        "li",
+        { key: event.id, class: toneOf(event.type) },
+        h("div", h("strong", label(event.type)), stamp(event)),
+        h("small", details(event)),
+      );
     const events = this.#events.filter((event) => event.type !== "log" && event.type !== "progress");
-    return this.#card("Timeline", events, (shown) => h("ol.timeline", shown.map(item)));
+    return this.#card("Timeline", withoutEarlierWaits(events), (shown) => h("ol.timeline", shown.map(item)));
   }
 
   attempts() {
@@ -42,21 +47,44 @@ export class Story {
     const outcome = ({ start, end }) => {
       if (end?.type === "blocked") return "Waited for its children";
       const again = end?.type === "scheduled" || end?.type === "queued";
-      return [again ? "To be tried again" : badge((end ?? start).type), " ", end?.data.code && h("code", end.data.code)];
+      return [
+        again ? "To be tried again" : badge((end ?? start).type),
+        " ",
+        end?.data.code && h("code", end.data.code),
+      ];
     };
-    return this.#card("Attempts", attempts, (shown) => table([
-      ["No.", ({ start }) => start.attempt, "tick"],
-      ["Outcome", outcome],
-      ["Worker", ({ start }) => start.data.worker, "quiet"],
-      ["Started", ({ start }) => stamp(start), "number quiet"],
-      ["Took", ({ start, end }) => duration(secondsBetween(start.at, end?.at)), "number quiet"],
-    ], shown, ({ start }) => start.id));
+    return this.#card("Attempts", attempts, (shown) =>
+      table(
+        [
+          ["No.", ({ start }) => start.attempt, "tick"],
+          ["Outcome", outcome, "tight"],
+          ["Worker", ({ start }) => start.data.worker?.split("~")[0], "tight quiet"],
+          ["Started", ({ start }) => stamp(start), "number quiet"],
+          ["Took", ({ start, end }) => duration(secondsBetween(start.at, end?.at)), "number quiet"],
+        ],
+        shown,
+        ({ start }) => start.id,
+      ),
+    );
   }
 
   log() {
-    const line = (event) => h("div", { key: event.id, class: toneOf(event.data.level) },
-      stamp(event), h("span.level", event.data.level),
-      h("span", event.data.message, " ", h("small", details(event.data.fields ?? {}))));
+    const line = (event) =>
+      h(
+        "div",
+        { key: event.id, class: toneOf(event.data.level) },
+        stamp(event),
+        h("span.level", event.data.level),
+        h(
+          "span",
+          event.data.message,
+          " ",
+          h(
+            "small",
+            Object.entries(event.data.fields ?? {}).map(([name, given]) => `${name}=${text(given)} `),
+          ),
+        ),
+      );
     const lines = this.#events.filter((event) => event.type === "log");
     return this.#card("Log", lines, (shown) => h("div.log", { tabindex: 0, role: "log" }, h("div", shown.map(line))));
   }
@@ -77,17 +105,31 @@ function stamp({ at }) {
   return h("time", { datetime: at, title: moment(at) }, clock(at));
 }
 
-function details(data) {
+function details({ type, data }) {
+  if (type === "artifact") return `${data.name}, ${size(data.size)}`;
+  if (type === "charge") return money(data.amount);
+  if (type === "skills") return data.skills.map((skill) => skill.name).join(", ");
+  if (type === "retried") return ["as ", idLink(data.job), ` by ${who(data.by)}`];
   const say = ([name, given]) => {
-    if (typeof given !== "string") return `${words(name)} ${Array.isArray(given) && given.every(isNamed) ? given.map((each) => each.name).join(", ") : JSON.stringify(given)}`;
-    if (name === "job" && /^[0-9a-f]{32}$/.test(given)) return ["as ", idLink(given)];
     if (name === "by") return `by ${who(given)}`;
-    return ["message", "name", "phase", "skill"].includes(name) ? prose(given) : `${words(name)} ${given}`;
+    if (name === "code") return h("code", text(given));
+    return BARE.includes(name) ? prose(text(given)) : `${words(name)} ${text(given)}`;
   };
-  const told = Object.entries(data).filter(([name, given]) => given !== null && !["sha256", "worker"].includes(name));
+  const told = Object.entries(data).filter(([name, given]) => given !== null && name !== "worker");
   return told.map((entry, index) => [index > 0 && " · ", say(entry)]);
 }
 
-function isNamed(given) {
-  return isObject(given) && typeof given.name === "string";
+function text(given) {
+  return typeof given === "string" ? given : JSON.stringify(given);
+}
+
+/** A parent leaves its slot at each wait. Only its latest wait is told here; its attempts have the others. */
+function withoutEarlierWaits(events) {
+  const waits = new Set();
+  events.forEach((event, index) => {
+    const round = events.slice(index, index + 4);
+    const again = round.map(({ type }) => type).join() === "blocked,queued,running,blocked";
+    if (again) for (const each of round.slice(0, 3)) waits.add(each);
+  });
+  return events.filter((event) => !waits.has(event));
 }

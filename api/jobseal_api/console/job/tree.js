@@ -18,7 +18,9 @@ export async function loadTree(id) {
   const parents = new Set((await get(path`jobs/${id}/ancestry`)).items.map((relative) => relative.parent));
   let [level, room] = [[root], BRANCHES];
   while (level.length) {
-    const wanted = level.flatMap((node) => node.jobs.filter((job) => parents.has(job.id) && room-- > 0).map((job) => [node, job.id]));
+    const wanted = level.flatMap((node) =>
+      node.jobs.filter((job) => parents.has(job.id) && room-- > 0).map((job) => [node, job.id]),
+    );
     level = await Promise.all(wanted.map(async ([node, child]) => (node.branches[child] = await children(child))));
   }
   return root;
@@ -34,18 +36,29 @@ async function children(id) {
 }
 
 function branch(node) {
-  const earlier = node.more && h("li", h("a", { href: link("jobs", { parent: node.id }) }, "There are earlier ones. List them all"));
-  return h("ol.tree", earlier, node.jobs.map((job) => h("li", { key: job.id }, step(job), node.branches[job.id] && branch(node.branches[job.id]))));
+  const earlier =
+    node.more && h("li", h("a", { href: link("jobs", { parent: node.id }) }, "There are earlier ones. List them all"));
+  return h(
+    "ol.tree",
+    earlier,
+    node.jobs.map((job) => h("li", { key: job.id }, step(job), node.branches[job.id] && branch(node.branches[job.id]))),
+  );
 }
 
 function step(job) {
   const thinking = /\.(model|describer)$/.test(job.tool);
-  return h("div.step", { class: thinking && "thinking" },
-    h("div",
-      h("a", { href: jobLink(job.id) }, job.intent || toolName(job)), " ",
+  return h(
+    "div.step",
+    { class: thinking && "thinking" },
+    h(
+      "div",
+      h("a", { href: jobLink(job.id) }, job.intent || toolName(job)),
+      " ",
       job.intent && h("small.mono", toolName(job)),
-      h("small.clipped", standing(job))),
+      h("small.clipped", standing(job)),
+    ),
     actionButtons([job], { only: ["Approve", "Deny", "Release", "Resolve"] }),
     h("small", [job.cost && money(job.cost), took(job)].filter(Boolean).join(" · ")),
-    badge(job.state));
+    badge(job.state),
+  );
 }

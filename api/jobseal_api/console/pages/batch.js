@@ -23,47 +23,73 @@ export function batch(id, { state, cursor }) {
       const detail = (job) => (job.state === "succeeded" ? mono(JSON.stringify(job.result).slice(0, 200)) : null);
       return [
         h("p.crumbs", h("a", { href: link("batches") }, "Batches"), " / ", mono(info.id)),
-        heading([info.name, badge(info.state)], [`${info.tool} in ${info.tenant}, submitted `, time(info.created_at), "."], actions(info)),
+        heading(
+          [info.name, badge(info.state)],
+          [`${info.tool} in ${info.tenant}, submitted `, time(info.created_at), "."],
+          actions(info),
+        ),
         card(["Progress", h("small", `Cost ${spending(info)}`)], h("div", progress(info))),
-        card(["Rows", states(info, state)],
-          jobs.length ? jobTable(jobs, { selection, detail, rows: true }) : empty("No rows to show")),
-        skipped.length > 0 && card("Skipped rows", h("ul.listing", skipped.map((row) => h("li", `Row ${count(row.index)}: `, prose(row.skipped))))),
-        pager(next_cursor),
         selection.bar(jobs),
+        card(
+          ["Rows", states(info, state)],
+          jobs.length ? jobTable(jobs, { selection, detail, rows: true }) : empty("No rows to show"),
+        ),
+        skipped.length > 0 &&
+          card(
+            "Skipped rows",
+            h(
+              "ul.listing",
+              skipped.map((row) => h("li", `Row ${count(row.index)}: `, prose(row.skipped))),
+            ),
+          ),
+        pager(next_cursor),
       ];
     },
   };
 }
 
 function states({ counts }, chosen) {
-  const option = (state, text) => h("a", { key: text.split(" ")[0], href: changed({ state }), "aria-current": state === chosen && "true" }, text);
+  const option = (state, text) =>
+    h("a", { key: text.split(" ")[0], href: changed({ state }), "aria-current": state === chosen && "true" }, text);
   const present = STATES.filter((state) => counts[state] || state === chosen);
-  return h("div.segments", option(undefined, "All"), present.map((state) => option(state, `${label(state)} ${count(counts[state] ?? 0)}`)));
+  return h(
+    "div.segments",
+    option(undefined, "All"),
+    present.map((state) => option(state, `${label(state)} ${count(counts[state] ?? 0)}`)),
+  );
 }
 
 function actions(info) {
   const { id, name, counts } = info;
   const mine = is("submitter") && mayUse(info.tool);
   const save = async () => saveBlob(await bytes(path`batches/${id}/export`), `${name}.csv`);
-  const retry = () => ask({
-    title: `Retry ${several(counts.failed, "failed row")}?`,
-    body: consent("Also retry those that may have had side effects."),
-    verb: "Retry",
-    run: async ({ confirm }) => report(await throughout(path`batches/${id}/retry`, { confirm: Boolean(confirm) }), "Retried"),
-  });
-  const budget = () => ask({
-    title: "Set the budget",
-    body: field("Budget", h("input", { name: "amount", type: "number", min: 0, step: "any", value: info.budget }), "Empty means none."),
-    verb: "Set",
-    run: ({ amount }) => post(path`batches/${id}/budget`, { budget: amount === "" ? null : Number(amount) }),
-  });
-  const cancel = () => ask({
-    title: `Cancel ${name}?`,
-    body: h("p", "No more rows start, and those that are running are told to stop."),
-    verb: "Cancel the batch",
-    danger: true,
-    run: () => post(path`batches/${id}/cancel`),
-  });
+  const retry = () =>
+    ask({
+      title: `Retry ${several(counts.failed, "failed row")}?`,
+      body: consent("Also retry those that may have had side effects."),
+      verb: "Retry",
+      run: async ({ confirm }) =>
+        report(await throughout(path`batches/${id}/retry`, { confirm: Boolean(confirm) }), "Retried"),
+    });
+  const budget = () =>
+    ask({
+      title: "Set the budget",
+      body: field(
+        "Budget",
+        h("input", { name: "amount", type: "number", min: 0, step: "any", value: info.budget }),
+        "Empty means none.",
+      ),
+      verb: "Set",
+      run: ({ amount }) => post(path`batches/${id}/budget`, { budget: amount === "" ? null : Number(amount) }),
+    });
+  const cancel = () =>
+    ask({
+      title: `Cancel ${name}?`,
+      body: h("p", "No more rows start, and those that are running are told to stop."),
+      verb: "Cancel the batch",
+      danger: true,
+      run: () => post(path`batches/${id}/cancel`),
+    });
   return [
     button("Export CSV", () => act(save)),
     mine && counts.failed > 0 && button("Retry failed", retry),

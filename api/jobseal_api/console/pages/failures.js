@@ -15,20 +15,27 @@ export function failures() {
     view: ({ items, complete }) => [
       heading("Failures", "Failed jobs that were not retried, by cause."),
       !complete && banner("plain", "There are too many to count. These are the newest."),
-      h("div.card", items.length ? groups(items) : empty("No failures", "Jobs that fail are grouped here by their cause.")),
+      h(
+        "div.card",
+        items.length ? groups(items) : empty("No failures", "Jobs that fail are grouped here by their cause."),
+      ),
     ],
   };
 }
 
 function groups(items) {
   const all = ({ tool, cause }) => link("jobs", { state: "failed", tool, cause });
-  return table([
-    ["Jobs", (group) => h("a", { href: all(group) }, count(group.count)), "number"],
-    ["Tool", (group) => h("strong", group.tool), "tight"],
-    ["Code", (group) => h("code", group.code), "tight"],
-    ["Latest", (group) => h("a.name.clipped", { href: jobLink(group.example) }, prose(group.message)), "wide"],
-    is("submitter") && ["", (group) => mayUse(group.tool) && button("Retry all", () => retry(group)), "number"],
-  ], items, (group) => `${group.tool} ${group.cause}`);
+  return table(
+    [
+      ["Jobs", (group) => h("a", { href: all(group) }, count(group.count)), "number"],
+      ["Tool", (group) => h("strong", group.tool), "tight"],
+      ["Code", (group) => h("code", group.code), "tight"],
+      ["Latest", (group) => h("a.name.clipped", { href: jobLink(group.example) }, prose(group.message)), "wide"],
+      is("submitter") && ["", (group) => mayUse(group.tool) && button("Retry all", () => retry(group)), "number"],
+    ],
+    items,
+    (group) => `${group.tool} ${group.cause}`,
+  );
 }
 
 function retry({ tool, cause, message, count: size }) {
@@ -36,6 +43,7 @@ function retry({ tool, cause, message, count: size }) {
     title: `Retry ${several(size, "job")} of ${tool}?`,
     body: [h("p", prose(message)), consent("Also retry those that may have had side effects.")],
     verb: "Retry",
-    run: async ({ confirm }) => report(await throughout("failures/retry", { tool, cause, confirm: Boolean(confirm) }), "Retried"),
+    run: async ({ confirm }) =>
+      report(await throughout("failures/retry", { tool, cause, confirm: Boolean(confirm) }), "Retried"),
   });
 }

@@ -7,7 +7,7 @@ import { messagesCard, skillsCard } from "../job/steering.js";
 import { Story } from "../job/story.js";
 import { loadTree, treeCard } from "../job/tree.js";
 import { isObject } from "../json.js";
-import { toolOf } from "../session.js";
+import { isOwn, toolOf } from "../session.js";
 import { h } from "../ui/dom.js";
 import { count, money, several, short, toolName, who, words } from "../ui/format.js";
 import { value } from "../ui/values.js";
@@ -31,20 +31,30 @@ export function job(id) {
       return { info, tree };
     },
     view: ({ info, tree }) => [
-      h("p.crumbs", h("a", { href: link("jobs") }, "Jobs"), " / ", info.parent && [idLink(info.parent), " / "], mono(info.id)),
+      h(
+        "p.crumbs",
+        h("a", { href: link("jobs") }, "Jobs"),
+        " / ",
+        info.parent && [idLink(info.parent), " / "],
+        mono(info.id),
+      ),
       heading([toolName(info), badge(info.state), info.dry_run && tag("dry run")], info.intent, actionButtons([info])),
       status(info),
       info.warnings.map((warning) => banner("warn", prose(warning.message))),
-      h("div.columns",
-        h("div",
+      h(
+        "div.columns",
+        h(
+          "div",
           result(info),
           files.card(info),
           card("Input", info.input ? value(info.input) : h("p.quiet", "The record is damaged.")),
           treeCard(tree, toolOf(info)?.delegates ? "Steps" : "Children"),
           messagesCard(info),
           story.log(),
-          story.attempts()),
-        h("div", provenance(info), skillsCard(info), story.timeline())),
+          story.attempts(),
+        ),
+        h("div", provenance(info), skillsCard(info), story.timeline()),
+      ),
     ],
   };
 }
@@ -52,54 +62,101 @@ export function job(id) {
 function status(info) {
   const { error, state } = info;
   if (state === "awaiting_approval") {
-    return banner("warn", "This job waits for an approver.", h("p", prose(info.preflight?.reason), " The request expires ", time(info.approval?.expires_at), "."));
+    return banner(
+      "warn",
+      isOwn(info) ? "This job waits for an approver with another key." : "This job waits for an approver.",
+      h("p", prose(info.preflight?.reason), " The request expires ", time(info.approval?.expires_at), "."),
+    );
   }
   const said = !isSettled(info) && [standing(info)].flat().filter(Boolean);
   return [
-    said?.length > 0 && banner(toneOf(state), said, info.position > 1 && h("p", `About number ${count(info.position)} in line.`)),
-    error && state !== "succeeded" && banner(isSettled(info) ? toneOf(state) : "plain",
-      [!isSettled(info) && "The last attempt: ", prose(error.message)],
-      h("p", h("code", error.code), " ", EFFECTS[error.effects], " ", info.retried_as ? ["It was retried as ", idLink(info.retried_as), "."] : prose(error.next)),
-      Object.keys(error.details).length > 0 && h("details", { key: "details" }, h("summary", "Details"), value(error.details)),
-      error.traceback && h("details", h("summary", "Traceback"), h("pre", error.traceback))),
+    said?.length > 0 &&
+      banner(toneOf(state), said, info.position > 1 && h("p", `About number ${count(info.position)} in line.`)),
+    error &&
+      state !== "succeeded" &&
+      banner(
+        isSettled(info) ? toneOf(state) : "plain",
+        [!isSettled(info) && "The last attempt: ", prose(error.message)],
+        h(
+          "p",
+          h("code", error.code),
+          " ",
+          EFFECTS[error.effects],
+          " ",
+          info.retried_as ? ["It was retried as ", idLink(info.retried_as), "."] : prose(error.next),
+        ),
+        Object.keys(error.details).length > 0 &&
+          h("details", { key: "details" }, h("summary", "Details"), value(error.details)),
+        error.traceback && h("details", h("summary", "Traceback"), h("pre", error.traceback)),
+      ),
   ];
 }
 
 function result(info) {
   if (info.state !== "succeeded") return null;
-  if (info.result_artifact) return card("Result", h("p", "It is large, so it is in the file ", h("code", info.result_artifact), "."));
+  if (info.result_artifact)
+    return card("Result", h("p", "It is large, so it is in the file ", h("code", info.result_artifact), "."));
   const { text, usage } = isObject(info.result) ? info.result : {};
-  if (!(toolOf(info)?.delegates && typeof text === "string" && Number.isInteger(usage?.tokens) && Number.isInteger(usage.steps))) {
+  if (!(
+    toolOf(info)?.delegates &&
+    typeof text === "string" &&
+    Number.isInteger(usage?.tokens) &&
+    Number.isInteger(usage.steps)
+  )) {
     return card("Result", value(info.result));
   }
-  const spent = [several(usage.steps, "step"), several(usage.tokens, "token"), usage.cost && `cost ${money(usage.cost)}`];
+  const spent = [
+    several(usage.steps, "step"),
+    several(usage.tokens, "token"),
+    usage.cost && `cost ${money(usage.cost)}`,
+  ];
   return card(["Answer", h("small", spent.filter(Boolean).join(" · "))], h("p.answer", text));
 }
 
 function provenance(info) {
   const { approval, generation } = info;
-  const upstream = (id) => h("div", id.startsWith("batch:") ? h("a", { href: batchLink(id.slice(6)) }, `batch ${short(id.slice(6))}`) : idLink(id));
-  return card("Provenance", facts([
-    ["Tool", [mono(`${info.tool}@${info.version}`), " ", badge(info.effect)]],
-    ["Submitted", [time(info.created_at), ` by ${who(info.submitted_by)}`]],
-    ["Tenant", info.tenant],
-    ["Queue", [info.queue, info.priority !== 0 && `, priority ${info.priority}`]],
-    ["Mode", words(info.mode)],
-    ["Approval", approval && [approval.state, approval.decided_by && ` by ${who(approval.decided_by)}`, approval.note && h("div", h("small", approval.note))]],
-    ["Acts on", mono(info.identity)],
-    ["Took", took(info)],
-    ["Cost", info.cost !== null ? money(info.cost) : info.estimate !== null && `about ${money(info.estimate)}`],
-    ["Worker", info.worker],
-    ["Provider", info.provider],
-    ["Reference", generation && generation.ref !== null && mono(JSON.stringify(generation.ref))],
-    ["Submit token", mono(generation?.submit_token)],
-    ["Batch", info.batch && [h("a", { href: batchLink(info.batch) }, info.batch_name ?? short(info.batch)), info.row && `, row ${count(info.row)}`]],
-    ["Schedule", info.schedule && h("a", { href: link("schedules") }, info.schedule)],
-    ["Runs after", info.after.length > 0 && info.after.map(upstream)],
-    ["Start by", time(info.start_by)],
-    ["Retry of", idLink(info.retry_of)],
-    ["Retried as", idLink(info.retried_as)],
-    ["Trace", mono(info.trace_id)],
-    ["Fingerprint", mono(info.fingerprint)],
-  ]));
+  const upstream = (id) =>
+    h(
+      "div",
+      id.startsWith("batch:") ? h("a", { href: batchLink(id.slice(6)) }, `batch ${short(id.slice(6))}`) : idLink(id),
+    );
+  return card(
+    "Provenance",
+    facts([
+      ["Tool", [mono(`${info.tool}@${info.version}`), " ", badge(info.effect)]],
+      ["Submitted", [time(info.created_at), ` by ${who(info.submitted_by)}`]],
+      ["Tenant", info.tenant],
+      ["Queue", [info.queue, info.priority !== 0 && `, priority ${info.priority}`]],
+      ["Mode", words(info.mode)],
+      [
+        "Approval",
+        approval && [
+          approval.state,
+          approval.decided_by && ` by ${who(approval.decided_by)}`,
+          approval.note && h("div", h("small", approval.note)),
+        ],
+      ],
+      ["Acts on", mono(info.identity)],
+      [isFinal(info) ? "Took" : "Elapsed", took(info)],
+      ["Cost", info.cost !== null ? money(info.cost) : info.estimate !== null && `about ${money(info.estimate)}`],
+      ["Worker", info.worker],
+      ["Provider", info.provider],
+      ["Reference", generation && generation.ref !== null && mono(JSON.stringify(generation.ref))],
+      ["Submit token", mono(generation?.submit_token)],
+      [
+        "Batch",
+        info.batch && [
+          h("a", { href: batchLink(info.batch) }, info.batch_name ?? short(info.batch)),
+          info.row && `, row ${count(info.row)}`,
+        ],
+      ],
+      ["Schedule", info.schedule && h("a", { href: link("schedules") }, info.schedule)],
+      ["Runs after", info.after.length > 0 && info.after.map(upstream)],
+      ["Start by", time(info.start_by)],
+      ["Retry of", idLink(info.retry_of)],
+      ["Retried as", idLink(info.retried_as)],
+      ["Trace", mono(info.trace_id)],
+      ["Fingerprint", mono(info.fingerprint)],
+    ]),
+  );
 }

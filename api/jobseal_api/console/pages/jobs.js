@@ -30,9 +30,14 @@ export function jobs({ q, state, tool, tenant, batch, parent, cause, cursor }) {
     failed: (error) => [top(), problem(error)],
     view: ({ items, next_cursor, matches }) => [
       top(),
-      h("div.card", items.length ? jobTable(items, { selection, detail: (job) => excerpt(matches?.get(job.id)) }) : none(next_cursor)),
-      pager(next_cursor),
       selection.bar(items),
+      h(
+        "div.card",
+        items.length
+          ? jobTable(items, { selection, detail: (job) => excerpt(matches?.get(job.id)) })
+          : none(next_cursor),
+      ),
+      pager(next_cursor),
     ],
   };
 }
@@ -55,7 +60,13 @@ function excerpt(match) {
   if (!match) return null;
   const points = [...match.excerpt];
   const part = (from, to) => points.slice(from, to).join("");
-  return [h("code", match.field), " ", part(Math.max(0, match.start - 30), match.start), h("mark", part(match.start, match.end)), part(match.end)];
+  return [
+    h("code", match.field.split(".", 2).join(".")),
+    " ",
+    part(Math.max(0, match.start - 30), match.start),
+    h("mark", part(match.start, match.end)),
+    part(match.end),
+  ];
 }
 
 function filters(given) {
@@ -67,12 +78,34 @@ function filters(given) {
   const box = (name, attributes) => h("input", { name, value: given[name] ?? "", ...attributes });
   const tools = [...new Set([...catalog.tools.map((tool) => tool.name), given.tool].filter(Boolean))].sort();
   const onchange = (event) => event.target.form.requestSubmit();
-  return h("form.filters", { role: "search", onsubmit: apply },
-    box("q", { type: "search", "aria-label": "Search", placeholder: "Search inputs, results, errors and logs, or paste an id" }),
-    select({ name: "state", "aria-label": "State", onchange }, [["", "Any state"], ...STATES.map((each) => [each, label(each)])], given.state),
-    select({ name: "tool", "aria-label": "Tool", onchange }, [["", "Any tool"], ...tools.map((each) => [each, each])], given.tool),
+  return h(
+    "form.filters",
+    { role: "search", onsubmit: apply },
+    box("q", {
+      type: "search",
+      "aria-label": "Search",
+      placeholder: "Search inputs, results, errors and logs, or paste an id",
+    }),
+    select(
+      { name: "state", "aria-label": "State", onchange },
+      [["", "Any state"], ...STATES.map((each) => [each, label(each)])],
+      given.state,
+    ),
+    select(
+      { name: "tool", "aria-label": "Tool", onchange },
+      [["", "Any tool"], ...tools.map((each) => [each, each])],
+      given.tool,
+    ),
     is("admin") && box("tenant", { "aria-label": "Tenant", placeholder: "Any tenant", size: 10 }),
     h("button", "Search"),
-    LINKED.map((name) => given[name] &&
-      h("a.button", { href: changed({ [name]: null }), title: "Remove this filter" }, `${label(name)} ${given[name].slice(0, 12)} ×`)));
+    LINKED.map(
+      (name) =>
+        given[name] &&
+        h(
+          "a.button",
+          { href: changed({ [name]: null }), title: "Remove this filter" },
+          `${label(name)} ${given[name].slice(0, 12)} ×`,
+        ),
+    ),
+  );
 }

@@ -18,16 +18,23 @@ export function overview(query) {
     every: () => 5,
     async load() {
       const [figures, queues, providers, recent] = await Promise.all([
-        is("admin") ? get("overview", { span }) : get("tenants/-"), get("queues"), get("providers"), get("jobs", { limit: 8 }),
+        is("admin") ? get("overview", { span }) : get("tenants/-"),
+        get("queues"),
+        get("providers"),
+        get("jobs", { limit: 8 }),
       ]);
       return { figures, queues: queues.items, providers: providers.items, recent: recent.items };
     },
     view: (data) => [
-      is("admin") ? heading("Overview", `Every tenant of ${me.app}.`, spans(span)) : heading("Overview", `The tenant ${me.tenant}.`),
+      is("admin")
+        ? heading("Overview", `Every tenant of ${me.app}.`, spans(span))
+        : heading("Overview", `The tenant ${me.tenant}.`),
       is("admin") ? fleet(data.figures, span) : tenant(data.figures),
       troubles(data),
-      card(["Latest jobs", h("a", { href: link("jobs") }, "All jobs")],
-        data.recent.length ? jobTable(data.recent) : empty("No jobs yet", "They appear here as they are submitted.")),
+      card(
+        ["Latest jobs", h("a", { href: link("jobs") }, "All jobs")],
+        data.recent.length ? jobTable(data.recent) : empty("No jobs yet", "They appear here as they are submitted."),
+      ),
     ],
   };
 }
@@ -43,35 +50,67 @@ function fleet({ counts, points, step }, span) {
   const sum = (field) => count(points.reduce((total, point) => total + point[field], 0));
   const plot = (name, note, options) => card([name, h("small", note)], chart({ points, step, span, ...options }));
   return [
-    h("div.stats",
-      inState("Running", "running"), inState("Generating", "generating"), inState("Queued", "queued"), inState("Scheduled", "scheduled"),
-      inbox("Awaiting approval", "awaiting_approval", "approvals"), inbox("Needs review", "needs_review", "review")),
-    h("div.charts",
+    h(
+      "div.stats",
+      inState("Running", "running"),
+      inState("Generating", "generating"),
+      inState("Queued", "queued"),
+      inState("Scheduled", "scheduled"),
+      inbox("Awaiting approval", "awaiting_approval", "approvals"),
+      inbox("Needs review", "needs_review", "review"),
+    ),
+    h(
+      "div.charts",
       plot("Throughput", `${sum("succeeded")} succeeded`, { series: [["succeeded", "succeeded"]] }),
-      plot("Failures", `${sum("failed")} failed, ${sum("needs_review")} to review`, { series: [["failed", "failed"], ["needs_review", "to review"]] }),
-      plot("Oldest waiting job", points.length > 0 && `${duration(points.at(-1).oldest_wait)} lately`,
-        { series: [["oldest_wait", "waited"]], format: duration, seconds: true })),
+      plot("Failures", `${sum("failed")} failed, ${sum("needs_review")} to review`, {
+        series: [
+          ["failed", "failed"],
+          ["needs_review", "to review"],
+        ],
+      }),
+      plot("Oldest waiting job", points.length > 0 && `now ${duration(points.at(-1).oldest_wait)}`, {
+        series: [["oldest_wait", "waited"]],
+        format: duration,
+        seconds: true,
+      }),
+    ),
   ];
 }
 
 function tenant({ backlog, max_backlog, budget, spent, reserved }) {
-  return h("div.stats",
+  return h(
+    "div.stats",
     stat("Unfinished jobs", count(backlog), link("jobs")),
     stat("Backlog limit", max_backlog === null ? "None" : count(max_backlog)),
     stat("Budget", budget === null ? "None" : money(budget)),
-    budget !== null && [stat("Spent", money(spent)), stat("Reserved", money(reserved))]);
+    budget !== null && [stat("Spent", money(spent)), stat("Reserved", money(reserved))],
+  );
 }
 
 function troubles({ figures, queues, providers }) {
   const { scheduler_silence: silence, redis_memory: used, redis_max_memory: most } = figures;
-  const stuck = (queue) => (queue.tools ?? []).filter(({ waiting }) => !ORDINARY.includes(waiting) && waiting !== "paused");
+  const stuck = (queue) =>
+    (queue.tools ?? []).filter(({ waiting }) => !ORDINARY.includes(waiting) && waiting !== "paused");
   const found = [
-    (silence === null || silence > SILENCE) && ["No scheduler is running, so delays, schedules and recovery from crashes wait.", "workers"],
+    (silence === null || silence > SILENCE) && [
+      "No scheduler is running, so delays, schedules and recovery from crashes wait.",
+      "workers",
+    ],
     most && used > most * 0.8 && [`Redis holds ${size(used)} of at most ${size(most)}.`],
     ...queues.map((queue) => queue.paused && [`The queue \`${queue.name}\` is paused.`, "queues"]),
-    ...queues.flatMap(stuck).map((each) => [`${several(each.depth, "job")} of \`${each.tool}\` cannot start. ${whyWaiting(each.waiting)}.`, "queues"]),
-    ...providers.map(({ name, paused, state }) =>
-      (paused || state !== "ready") && [`The provider \`${name}\` is not taking jobs: ${paused ? "paused" : words(state)}.`, "providers"]),
+    ...queues
+      .flatMap(stuck)
+      .map((each) => [
+        `${several(each.depth, "job")} of \`${each.tool}\` cannot start. ${whyWaiting(each.waiting)}.`,
+        "queues",
+      ]),
+    ...providers.map(
+      ({ name, paused, state }) =>
+        (paused || state !== "ready") && [
+          `The provider \`${name}\` is not taking jobs: ${paused ? "paused" : words(state)}.`,
+          "providers",
+        ],
+    ),
     ...catalog.load_errors.map((error) => [`\`${error.tool ?? error.source}\` failed to load: ${error.cause}`]),
   ].filter(Boolean);
   const item = ([text, page]) => h("li", h("span", prose(text)), page && h("a", { href: link(page) }, `See ${page}`));

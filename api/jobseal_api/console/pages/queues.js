@@ -13,13 +13,24 @@ export function queues() {
     view: ([{ items }, limits]) => [
       heading("Queues", "What is ready to run, and why it has not started."),
       items.length ? items.map(queue) : h("div.card", empty("No queues", "The app has no tools yet.")),
-      limits.items.length > 0 && card("Limits", table([
-        ["Limit", (limit) => [h("strong", limit.name), limit.key && tag(limit.key), limit.changed && tag("changed")]],
-        ["For each", (limit) => limit.per, "quiet"],
-        ["Rate", (limit) => limit.rate ?? "Any", "number"],
-        ["Concurrency", (limit) => limit.concurrency ?? "Any", "number"],
-        ["Running", (limit) => limit.running, "number"],
-      ], limits.items, (limit) => `${limit.name} ${limit.key}`)),
+      limits.items.length > 0 &&
+        card(
+          "Limits",
+          table(
+            [
+              [
+                "Limit",
+                (limit) => [h("strong", limit.name), limit.key && tag(limit.key), limit.changed && tag("changed")],
+              ],
+              ["", (limit) => limit.per && `Each ${limit.per}`, "quiet"],
+              ["Rate", (limit) => limit.rate ?? "Any", "number"],
+              ["Concurrency", (limit) => limit.concurrency ?? "Any", "number"],
+              ["Running", (limit) => limit.running, "number"],
+            ],
+            limits.items,
+            (limit) => `${limit.name} ${limit.key}`,
+          ),
+        ),
     ],
   };
 }
@@ -27,14 +38,24 @@ export function queues() {
 function queue({ name, paused, slots, depth, tools }) {
   const [verb, route] = paused ? ["Resume", "resume"] : ["Pause", "pause"];
   const steer = () => act(() => post(path`queues/${name}/${route}`), `${verb}d the queue \`${name}\`.`);
-  const aside = h("div.beside",
+  const aside = h(
+    "div.beside",
     badge(paused ? "paused" : slots ? "active" : "no_worker"),
     h("small", several(slots, "slot"), depth !== null && ` · ${count(depth)} waiting`),
-    is("admin") && button(verb, steer));
-  return card([name, aside], tools?.length > 0 && table([
-    ["Tool", (each) => h("a", { href: link("jobs", { state: "queued", tool: each.tool }) }, each.tool), "third"],
-    ["Why they wait", (each) => whyWaiting(each.waiting)],
-    ["Jobs", (each) => count(each.depth), "number"],
-    ["Oldest", (each) => duration(Math.round(secondsBetween(each.oldest_at))), "number"],
-  ], tools, (each) => each.tool));
+    is("admin") && button(verb, steer),
+  );
+  return card(
+    [name, aside],
+    tools?.length > 0 &&
+      table(
+        [
+          ["Tool", (each) => h("a", { href: link("jobs", { state: "queued", tool: each.tool }) }, each.tool), "third"],
+          ["Why they wait", (each) => whyWaiting(each.waiting)],
+          ["Jobs", (each) => count(each.depth), "number"],
+          ["Oldest", (each) => duration(Math.round(secondsBetween(each.oldest_at))), "number"],
+        ],
+        tools,
+        (each) => each.tool,
+      ),
+  );
 }

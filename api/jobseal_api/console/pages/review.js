@@ -20,7 +20,10 @@ export function review({ cursor }) {
       heading("Needs review", "The outcome of these jobs is unknown. None runs again until someone says so."),
       items.length
         ? inbox(items, selection, ["Resolve"], about)
-        : h("div.card", empty("Nothing needs review", "A job with side effects comes here if it crashes or times out.")),
+        : h(
+            "div.card",
+            empty("Nothing needs review", "A job with side effects comes here if it crashes or times out."),
+          ),
       pager(next_cursor),
     ],
   };

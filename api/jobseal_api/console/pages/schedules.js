@@ -11,39 +11,49 @@ export function schedules() {
     load: () => get("schedules"),
     view: ({ items }) => [
       heading("Schedules", "Jobs that are submitted by the clock."),
-      h("div.card", items.length ? list(items) : empty("No schedules", "Declare one in the app's code, or make one over HTTP.")),
+      h(
+        "div.card",
+        items.length ? list(items) : empty("No schedules", "Declare one in the app's code, or make one over HTTP."),
+      ),
     ],
   };
 }
 
 function list(items) {
-  const when = (each) => (each.cron ? [h("code", each.cron), " ", h("small", each.tz)] : `Every ${duration(each.every)}`);
+  const when = (each) =>
+    each.cron ? [h("code", each.cron), " ", h("small", each.tz)] : `Every ${duration(each.every)}`;
   const state = (each) => [
     badge(each.paused ? "paused" : each.error ? "error" : "active"),
     h("div", h("small", prose(each.error), each.skipped > 0 && ` ${several(each.skipped, "tick")} skipped`)),
   ];
-  return table([
-    ["Schedule", (each) => [h("strong", each.name), each.source === "code" && tag("in code")], "tight"],
-    ["Tool", (each) => each.tool, "tight quiet"],
-    ["When", when, "tight"],
-    ["State", state],
-    is("admin") && ["Tenant", (each) => each.tenant, "tight quiet"],
-    ["Last job", (each) => idLink(each.last_job), "tight"],
-    ["Next", (each) => !each.paused && time(each.next_at), "number quiet"],
-    is("submitter") && ["", actions, "number"],
-  ], items, (each) => `${each.tenant}/${each.name}`);
+  return table(
+    [
+      ["Schedule", (each) => [h("strong", each.name), each.source === "code" && tag("in code")], "tight"],
+      ["Tool", (each) => each.tool, "tight quiet"],
+      ["When", when, "tight"],
+      ["State", state],
+      is("admin") && ["Tenant", (each) => each.tenant, "tight quiet"],
+      ["Last job", (each) => idLink(each.last_job), "tight"],
+      ["Next", (each) => !each.paused && time(each.next_at), "number quiet"],
+      is("submitter") && ["", actions, "number"],
+    ],
+    items,
+    (each) => `${each.tenant}/${each.name}`,
+  );
 }
 
 function actions({ name, tenant, tool, paused, source }) {
   const [verb, route] = paused ? ["Resume", "resume"] : ["Pause", "pause"];
-  const steer = () => act(() => post(path`schedules/${name}/${route}`, undefined, { tenant }), `${verb}d the schedule \`${name}\`.`);
-  const drop = () => ask({
-    title: `Remove ${name}?`,
-    body: h("p", "It makes no more jobs. Those that it made stay."),
-    verb: "Remove",
-    danger: true,
-    run: () => remove(path`schedules/${name}`, { tenant }),
-  });
+  const steer = () =>
+    act(() => post(path`schedules/${name}/${route}`, undefined, { tenant }), `${verb}d the schedule \`${name}\`.`);
+  const drop = () =>
+    ask({
+      title: `Remove ${name}?`,
+      body: h("p", "It makes no more jobs. Those that it made stay."),
+      verb: "Remove",
+      danger: true,
+      run: () => remove(path`schedules/${name}`, { tenant }),
+    });
   const mine = mayUse(tool) && (source === "api" || is("admin"));
   return mine && h("div.actions", source === "api" && button("Remove", drop), button(verb, steer));
 }

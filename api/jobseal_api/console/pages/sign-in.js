@@ -7,12 +7,21 @@ export function signInPage(signIn, error, kept) {
     event.preventDefault();
     signIn(event.target.elements.key.value.trim());
   };
-  return h("main.door", h("form.card", { onsubmit },
-    h("img", { src: "console/icon.svg", alt: "" }),
-    h("h1", "Sign in to jobseal"),
-    error && problem(error),
-    kept && button("Try again", () => signIn()),
-    field("API key", h("input", { name: "key", type: "password", placeholder: "jsk_…", required: true, autocomplete: "off" })),
-    h("button.primary", "Sign in"),
-    h("small", prose("`jobseal keys create NAME` makes a key. It is kept in this tab until you close it."))));
+  return h(
+    "main.door",
+    h(
+      "form.card",
+      { onsubmit },
+      h("img", { src: "console/icon.svg", alt: "" }),
+      h("h1", "Sign in to jobseal"),
+      error && problem(error),
+      kept && button("Try again", () => signIn()),
+      field(
+        "API key",
+        h("input", { name: "key", type: "password", placeholder: "jsk_…", required: true, autocomplete: "off" }),
+      ),
+      h("button.primary", "Sign in"),
+      h("small", prose("`jobseal keys create NAME` makes a key. It is kept in this tab until you close it.")),
+    ),
+  );
 }

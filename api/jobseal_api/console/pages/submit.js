@@ -15,17 +15,28 @@ export function submit(query) {
   return {
     title: "New job",
     every: () => 0,
-    load: () => reloadCatalog().then(() => catalog.tools.filter(mayCall)),
+    load: () =>
+      reloadCatalog().then(() =>
+        catalog.tools.filter(mayCall).sort((one, other) => one.name.localeCompare(other.name)),
+      ),
     view(tools) {
-      const tool = tools.find((each) => nameOf(each) === query.tool) ?? tools.findLast((each) => each.name === query.tool);
-      const choice = (each) => h("a", { key: nameOf(each), href: link("submit", { tool: nameOf(each) }), "aria-current": each === tool && "true" },
-        h("span", h("strong", each.name), " ", h("small", `@${each.version}`)), h("small.clipped", each.description));
+      const tool =
+        tools.find((each) => nameOf(each) === query.tool) ?? tools.findLast((each) => each.name === query.tool);
+      const choice = (each) =>
+        h(
+          "a",
+          { key: nameOf(each), href: link("submit", { tool: nameOf(each) }), "aria-current": each === tool && "true" },
+          h("span", h("strong", each.name), " ", h("small", `@${each.version}`)),
+          h("small.clipped", each.description),
+        );
       return [
         heading("New job"),
         tools.length
-          ? h("div.picker",
-            h("nav.card", { "aria-label": "Tools" }, tools.map(choice)),
-            tool ? form(tool) : h("div.card", empty("Choose a tool", "Its form is made from its parameters.")))
+          ? h(
+              "div.picker",
+              h("nav.card", { "aria-label": "Tools" }, tools.map(choice)),
+              tool ? form(tool) : h("div.card", empty("Choose a tool", "Its form is made from its parameters.")),
+            )
           : h("div.card", empty("No tools", "There is none that this key may call.")),
       ];
     },
@@ -49,19 +60,46 @@ function form(tool) {
     element.ariaBusy = "false";
   };
   const number = (name, limits) => h("input", { name, type: "number", placeholder: 0, ...limits });
-  const element = h("form.card.tool", { key: nameOf(tool), kept: true, "aria-label": tool.name, onsubmit },
-    h("header", h("h2", tool.name), h("div.beside", badge(tool.effect), tool.approval && tag("needs approval"), tool.hold && tag("held"),
-      h("small", `queue ${tool.queue} · timeout ${duration(tool.timeout)}`))),
+  const element = h(
+    "form.card.tool",
+    { key: nameOf(tool), kept: true, "aria-label": tool.name, onsubmit },
+    h(
+      "header",
+      h("h2", tool.name),
+      h(
+        "div.beside",
+        badge(tool.effect),
+        tool.approval && tag("needs approval"),
+        tool.hold && tag("held"),
+        h("small", `queue ${tool.queue} · timeout ${duration(tool.timeout)}`),
+      ),
+    ),
     tool.description && h("p.answer.quiet", prose(tool.description)),
-    Object.keys(tool.fixed).length > 0 && h("div.well", h("small", `Fixed arguments of ${tool.alias_of}`), value(tool.fixed)),
+    Object.keys(tool.fixed).length > 0 &&
+      h("div.well", h("small", `Fixed arguments of ${tool.alias_of}`), value(tool.fixed)),
     input.element,
-    field(["Intent", h("small", " optional")], h("input", { name: "intent", maxlength: 2000 }), "Why you are asking. An approver sees it."),
-    h("details", h("summary", "More options"), h("div.options",
-      field("Delay in seconds", number("delay", { min: 0, step: "any" })),
-      field("Priority", number("priority", { min: -100, max: 100 })),
-      is("admin") && field("Tenant", h("input", { name: "tenant", placeholder: me.tenant })))),
+    field(
+      ["Intent", h("small", " optional")],
+      h("input", { name: "intent", maxlength: 2000 }),
+      "Why you are asking. An approver sees it.",
+    ),
+    h(
+      "details",
+      h("summary", "More options"),
+      h(
+        "div.options",
+        field("Delay in seconds", number("delay", { min: 0, step: "any" })),
+        field("Priority", number("priority", { min: -100, max: 100 })),
+        is("admin") && field("Tenant", h("input", { name: "tenant", placeholder: me.tenant })),
+      ),
+    ),
     trouble,
-    h("div.actions", h("button.primary", tool.effect === "read" ? "Submit" : "Review and submit"), tool.dry_run && h("button", { value: "dry" }, "Dry run")));
+    h(
+      "div.actions",
+      h("button.primary", tool.effect === "read" ? "Submit" : "Review and submit"),
+      tool.dry_run && h("button", { value: "dry" }, "Dry run"),
+    ),
+  );
   return element;
 }
 
@@ -82,8 +120,19 @@ async function send(tool, input, options, dry_run) {
   return ask({
     title: `Run ${tool.name}?`,
     body: [
-      h("p", tool.effect === "destructive" ? "This tool may destroy something for good." : "This tool changes something outside jobseal."),
-      call({ tool: tool.name, version: tool.version, effect: tool.effect, tenant: tenant ?? me.tenant, input: sealed.input }),
+      h(
+        "p",
+        tool.effect === "destructive"
+          ? "This tool may destroy something for good."
+          : "This tool changes something outside jobseal.",
+      ),
+      call({
+        tool: tool.name,
+        version: tool.version,
+        effect: tool.effect,
+        tenant: tenant ?? me.tenant,
+        input: sealed.input,
+      }),
       decision === "approval_needed" && banner("warn", "It will wait for an approver.", h("p", prose(reason))),
     ],
     verb: "Confirm and submit",

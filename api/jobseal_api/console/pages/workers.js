@@ -8,19 +8,24 @@ export function workers() {
   let fresh = null;
   return {
     title: "Workers",
-    load: () => Promise.all([get("workers"), get("overview", { span: 60 }), (fresh ??= reloadCatalog().catch(() => {}))]),
+    load: () =>
+      Promise.all([get("workers"), get("overview", { span: 60 }), (fresh ??= reloadCatalog().catch(() => {}))]),
     view: ([{ items }, { scheduler_silence: silence, redis_memory: used, redis_max_memory: most }]) => {
       const pool = items.filter((member) => member.service === "worker");
       const sum = (field) => pool.reduce((total, member) => total + member[field], 0);
       return [
         heading("Workers", "The live workers and pollers, with the versions of their tools."),
-        h("div.stats",
+        h(
+          "div.stats",
           stat("Workers", pool.length),
           stat("Busy slots", `${sum("busy")} of ${sum("slots")}`),
           stat("Pollers", items.length - pool.length),
           stat("Scheduler's last beat", silence === null ? "Never" : `${duration(Math.round(silence))} ago`),
-          stat("Redis memory", size(used) + (most ? ` of ${size(most)}` : ""))),
-        items.length ? items.map(member) : h("div.card", empty("No worker is running", "Start one with `jobseal worker`.")),
+          stat("Redis memory", size(used) + (most ? ` of ${size(most)}` : "")),
+        ),
+        items.length
+          ? items.map(member)
+          : h("div.card", empty("No worker is running", "Start one with `jobseal worker`.")),
       ];
     },
   };
@@ -31,11 +36,15 @@ function member({ name, service, host, pid, release, started_at, slots, busy, dr
     const same = catalog.tools.filter((each) => each.name === tool.split("@")[0]);
     return same.length > 0 && !same.some((each) => `${each.name}@${each.version}` === tool);
   };
-  const chip = (tool) => h("span.tag", { class: differs(tool) && "warn" }, tool, differs(tool) && " (not the API's version)");
+  const chip = (tool) =>
+    h("span.tag", { class: differs(tool) && "warn" }, tool, differs(tool) && " (not the API's version)");
   const load = draining ? `${busy} still running` : `${busy} of ${several(slots, "slot")} busy`;
-  return card([name, h("div.beside", badge(draining ? "draining" : "active"), h("small", load))], facts([
-    ["Process", [`${label(service)} on ${host}, pid ${pid}, jobseal ${release}, started `, time(started_at)]],
-    ["Queues", queues.join(", ")],
-    ["Tools", h("div.tags", tools.toSorted().map(chip))],
-  ]));
+  return card(
+    [name, h("div.beside", badge(draining ? "draining" : "active"), h("small", load))],
+    facts([
+      ["Process", [`${label(service)} on ${host}, pid ${pid}, jobseal ${release}, started `, time(started_at)]],
+      ["Queues", queues.join(", ")],
+      ["Tools", h("div.tags", tools.toSorted().map(chip))],
+    ]),
+  );
 }

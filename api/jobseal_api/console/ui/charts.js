@@ -23,15 +23,35 @@ export function chart({ points, step, span, series, format = count, seconds = fa
       return h("rect", { class: toneOf(field), x: x + 0.14, width: 0.72, y: (y -= height), height });
     };
     const told = series.map(([field, name]) => `${format(point[field])} ${name}`).join(", ");
-    return x >= 0 && h("g", { key: point.at },
-      h("title", `${clock(point.at)}: ${told}`), h("rect.slot", { x, width: 1, y: 0, height: 100 }), series.map(part));
+    return (
+      x >= 0 &&
+      h(
+        "g",
+        { key: point.at },
+        h("title", `${clock(point.at)}: ${told}`),
+        h("rect.slot", { x, width: 1, y: 0, height: 100 }),
+        series.map(part),
+      )
+    );
   };
   const summary = `${series.map(([, name]) => name).join(" and ")}: at most ${format(most)}`;
-  return h("div.chart",
-    h("div.scale", [top, top / 2, 0].map((mark) => h("span", format(mark)))),
-    h("svg", { viewBox: `0 0 ${slots} 100`, preserveAspectRatio: "none", role: "img", "aria-label": summary },
-      [0, 50, 100].map((y) => h("line", { x1: 0, x2: slots, y1: y, y2: y })), points.map(bar)),
-    h("div.times", [1, 0.5, 0].map((back) => h("span", clock(end - back * span * 1000, "short")))));
+  return h(
+    "div.chart",
+    h(
+      "div.scale",
+      [top, top / 2, 0].map((mark) => h("span", format(mark))),
+    ),
+    h(
+      "svg",
+      { viewBox: `0 0 ${slots} 100`, preserveAspectRatio: "none", role: "img", "aria-label": summary },
+      [0, 50, 100].map((y) => h("line", { x1: 0, x2: slots, y1: y, y2: y })),
+      points.map(bar),
+    ),
+    h(
+      "div.times",
+      [1, 0.5, 0].map((back) => h("span", clock(end - back * span * 1000, "short"))),
+    ),
+  );
 }
 
 /** `counts` are by state. */
@@ -40,8 +60,14 @@ export function shares(counts, total) {
   const parts = order.filter((state) => counts[state]);
   const told = parts.map((state) => `${count(counts[state])} ${words(state)}`).join(", ") || "None has started";
   let x = 0;
-  const part = (state) => h("rect", { class: toneOf(state), x: (x += counts[state]) - counts[state], width: counts[state], height: 1 });
-  return h("svg.shares", { viewBox: `0 0 ${total || 1} 1`, preserveAspectRatio: "none", role: "img" }, h("title", told), parts.map(part));
+  const part = (state) =>
+    h("rect", { class: toneOf(state), x: (x += counts[state]) - counts[state], width: counts[state], height: 1 });
+  return h(
+    "svg.shares",
+    { viewBox: `0 0 ${total || 1} 1`, preserveAspectRatio: "none", role: "img" },
+    h("title", told),
+    parts.map(part),
+  );
 }
 
 function roundUp(most) {

@@ -17,7 +17,8 @@ export function ask({ title, body, verb, danger, run }) {
       await run(Object.fromEntries(new FormData(event.target)));
       dialog.close();
     } catch (error) {
-      patch(trouble, problem(error));
+      if (dialog.open) patch(trouble, problem(error));
+      else tell("That did not work", problem(error));
     }
     confirm.disabled = false;
     acted();
@@ -27,7 +28,14 @@ export function ask({ title, body, verb, danger, run }) {
 }
 
 export function tell(title, body) {
-  const dialog = open(title, h("div.body", body), h("footer", button("Close", () => dialog.close())));
+  const dialog = open(
+    title,
+    h("div.body", body),
+    h(
+      "footer",
+      button("Close", () => dialog.close()),
+    ),
+  );
 }
 
 /** For an action that is easily undone, and so needs no question. */

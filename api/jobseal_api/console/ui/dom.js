@@ -10,7 +10,9 @@ const UNSEEN = /(?![\t\n\r\u200c-\u200f])[\p{Cc}\p{Cf}]/gu;
  */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const element = SVG.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const element = SVG.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   const given = children[0]?.constructor === Object ? children.shift() : {};
   const { key, kept, class: more, ...attributes } = given;
   if (classes.length || more) element.setAttribute("class", [...classes, more || ""].join(" ").trim());
@@ -55,7 +57,10 @@ function update(old, node) {
   Object.assign(old, node.live, { live: node.live });
   patch(old, [...node.childNodes]);
   if (old instanceof HTMLSelectElement && old !== document.activeElement) {
-    old.selectedIndex = Math.max(0, [...old.options].findIndex((option) => option.defaultSelected));
+    old.selectedIndex = Math.max(
+      0,
+      [...old.options].findIndex((option) => option.defaultSelected),
+    );
   }
   return old;
 }

@@ -27,8 +27,10 @@ export function fields(root) {
   }
 
   function group(schema, trail) {
-    const parts = Object.entries(schema.properties ?? {}).map(([name, each]) =>
-      [name, one(resolve(each), [...trail, name], schema.required?.includes(name))]);
+    const parts = Object.entries(schema.properties ?? {}).map(([name, each]) => [
+      name,
+      one(resolve(each), [...trail, name], schema.required?.includes(name)),
+    ]);
     return {
       element: parts.map(([, part]) => part.element),
       async read(upload) {
@@ -57,11 +59,18 @@ export function fields(root) {
     control.dataset.field = name;
     control.ariaRequired = String(Boolean(needed));
     control.setAttribute("aria-describedby", `${id}-hint ${id}-error`);
-    const bounds = Object.entries(BOUNDS).filter(([bound]) => bound in schema).map(([bound, text]) => `${text} ${JSON.stringify(schema[bound])}`);
+    const bounds = Object.entries(BOUNDS)
+      .filter(([bound]) => bound in schema)
+      .map(([bound, text]) => `${text} ${JSON.stringify(schema[bound])}`);
     const hints = [schema.description, [hint, ...bounds].filter(Boolean).join(", ")].filter(Boolean);
     return {
-      element: h("div.field", h("label", { for: id }, title), control,
-        h("small", { id: `${id}-hint` }, hints.join(" · ")), h("small.wrong", { id: `${id}-error` })),
+      element: h(
+        "div.field",
+        h("label", { for: id }, title),
+        control,
+        h("small", { id: `${id}-hint` }, hints.join(" · ")),
+        h("small.wrong", { id: `${id}-error` }),
+      ),
       read: async (upload) => (control.value === "" ? absent : read(upload)),
     };
   }
@@ -94,7 +103,10 @@ function controlFor(schema, items, name) {
   if (isFile(schema) || (schema.type === "array" && isFile(items))) {
     const multiple = schema.type === "array";
     const control = h("input", { type: "file", multiple });
-    return { control, read: (upload) => (multiple ? Promise.all([...control.files].map(upload)) : upload(control.files[0])) };
+    return {
+      control,
+      read: (upload) => (multiple ? Promise.all([...control.files].map(upload)) : upload(control.files[0])),
+    };
   }
   if (choices) {
     const options = choices.map((choice, index) => [String(index), shown(choice)]);
@@ -106,8 +118,12 @@ function controlFor(schema, items, name) {
     return { control, read: () => control.value, hint: schema.format };
   }
   const numeric = schema.type === "integer" || schema.type === "number";
-  const control = numeric ? h("input.narrow", { placeholder }) : h("textarea.mono", { rows: 2, placeholder, spellcheck: "false" });
-  const hint = { integer: "A whole number", number: "A number", array: "A JSON list", object: "A JSON object" }[schema.type] ?? "JSON";
+  const control = numeric
+    ? h("input.narrow", { placeholder })
+    : h("textarea.mono", { rows: 2, placeholder, spellcheck: "false" });
+  const hint =
+    { integer: "A whole number", number: "A number", array: "A JSON list", object: "A JSON object" }[schema.type] ??
+    "JSON";
   const read = () => {
     try {
       return parse(control.value);

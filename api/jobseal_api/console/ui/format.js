@@ -20,7 +20,7 @@ export const whyWaiting = (reason) => WAITING[reason] ?? label(reason);
 export const count = (number) => number.toLocaleString("en");
 export const several = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const money = (amount) => amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 6 });
-export const short = (id) => id.slice(0, 8);
+export const short = (id) => `${id.slice(0, 4)}…${id.slice(-4)}`; // the jobs of a batch begin alike
 export const who = (principal) => principal?.replace(/^key:[^:]*:/, "");
 export const toolName = (job) => job.alias ?? job.tool;
 
@@ -31,7 +31,11 @@ export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 9.95) return `${+seconds.toFixed(1)} s`;
   const whole = Math.round(seconds);
-  for (const [size, unit, part, smaller] of [[86400, "d", 3600, "h"], [3600, "h", 60, "min"], [60, "min", 1, "s"]]) {
+  for (const [size, unit, part, smaller] of [
+    [86400, "d", 3600, "h"],
+    [3600, "h", 60, "min"],
+    [60, "min", 1, "s"],
+  ]) {
     const rest = Math.floor((whole % size) / part);
     if (whole >= size) return `${Math.floor(whole / size)} ${unit}${rest ? ` ${rest} ${smaller}` : ""}`;
   }
@@ -41,12 +45,16 @@ export function duration(seconds) {
 export function relative(time) {
   const seconds = secondsBetween(time);
   if (Math.abs(seconds) < 5) return seconds > -1 ? "just now" : "in a moment";
-  const rough = duration(Math.round(Math.abs(seconds))).split(" ", 2).join(" ");
+  const rough = duration(Math.round(Math.abs(seconds)))
+    .split(" ", 2)
+    .join(" ");
   return seconds > 0 ? `${rough} ago` : `in ${rough}`;
 }
 
-export const clock = (time, timeStyle = "medium") => new Date(time).toLocaleTimeString([], { timeStyle, hourCycle: "h23" });
-export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
+export const clock = (time, timeStyle = "medium") =>
+  new Date(time).toLocaleTimeString([], { timeStyle, hourCycle: "h23" });
+export const moment = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
 export function size(bytes) {
   const power = Math.min(4, Math.floor(Math.log10(bytes || 1) / 3));

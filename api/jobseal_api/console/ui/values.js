@@ -8,7 +8,10 @@ export function value(given) {
   if (!isObject(given) || isFile(given)) return single(given);
   const entries = Object.entries(given);
   if (!entries.length) return h("p.quiet", "Nothing");
-  return h("dl.values", entries.map(([name, each]) => h("div", { key: name }, h("dt", name), h("dd", single(each)))));
+  return h(
+    "dl.values",
+    entries.map(([name, each]) => h("div", { key: name }, h("dt", name), h("dd", single(each)))),
+  );
 }
 
 function single(given) {
@@ -26,6 +29,10 @@ function file({ name, media_type, size: bytes, sha256, ...rest }) {
 }
 
 function isFile(given) {
-  return isObject(given) && /^[0-9a-f]{64}$/.test(given.sha256) && Number.isInteger(given.size)
-    && [given.name, given.media_type, given.sha256].every((each) => typeof each === "string");
+  return (
+    isObject(given) &&
+    /^[0-9a-f]{64}$/.test(given.sha256) &&
+    Number.isInteger(given.size) &&
+    [given.name, given.media_type, given.sha256].every((each) => typeof each === "string")
+  );
 }

@@ -7,7 +7,7 @@ import { label, moment, relative, short } from "./format.js";
 const TONES = {
   good: ["succeeded", "ready", "active", "approved", "released"],
   busy: ["running", "generating", "loading"],
-  warn: ["needs_review", "awaiting_approval", "paused", "draining", "rate_limited", "write", "warning"],
+  warn: ["needs_review", "awaiting_approval", "paused", "draining", "no_worker", "rate_limited", "write", "warning"],
   bad: ["failed", "offline", "auth_required", "protocol_error", "destructive", "denied", "error"],
 };
 
@@ -45,14 +45,21 @@ export function banner(tone, title, ...content) {
 }
 
 export function problem(error, title) {
-  return h("div.banner.bad", { role: "alert" },
-    h("strong", title && `${title} `, prose(error.message)), error.next && h("p", prose(error.next)));
+  return h(
+    "div.banner.bad",
+    { role: "alert" },
+    h("strong", title && `${title} `, prose(error.message)),
+    error.next && h("p", prose(error.next)),
+  );
 }
 
 /** Pairs of a name and a value. Those without a value are left out. */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value || value === 0);
-  return h("dl.facts", known.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    known.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))),
+  );
 }
 
 export function stat(name, value, href, tone) {
@@ -62,10 +69,26 @@ export function stat(name, value, href, tone) {
 /** `columns` are [heading, the cell of a row, a class]; a false one is left out. */
 export function table(columns, rows, keyOf) {
   const shown = columns.filter(Boolean);
-  const row = (item) => h("tr", { key: keyOf(item) }, shown.map(([, cell, kind]) => h("td", { class: kind }, cell(item))));
-  return h("div.table", h("table",
-    h("thead", h("tr", shown.map(([name, , kind]) => h("th", { scope: "col", class: kind }, name)))),
-    h("tbody", rows.map(row))));
+  const row = (item) =>
+    h(
+      "tr",
+      { key: keyOf(item) },
+      shown.map(([, cell, kind]) => h("td", { class: kind }, cell(item))),
+    );
+  return h(
+    "div.table",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          shown.map(([name, , kind]) => h("th", { scope: "col", class: kind }, name)),
+        ),
+      ),
+      h("tbody", rows.map(row)),
+    ),
+  );
 }
 
 /** `options` are [value, text]. */
@@ -80,5 +103,7 @@ export function field(name, control, hint) {
 
 export function pager(next) {
   const first = here().query.cursor && h("a.button", { href: changed({}) }, "First page");
-  return (first || next) && h("div.pager", first, next && h("a.button", { href: changed({ cursor: next }) }, "Next page"));
+  return (
+    (first || next) && h("div.pager", first, next && h("a.button", { href: changed({ cursor: next }) }, "Next page"))
+  );
 }
