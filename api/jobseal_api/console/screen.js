@@ -49,7 +49,7 @@ export function redraw() {
   root.ariaBusy = "false";
   if (data) patch(root, error && problem(error, "This page is out of date."), page.view(data));
   else if (page.failed) patch(root, page.failed(error));
-  else if (error.status === 404) patch(root, heading(page.title), empty("Not found", error.message));
+  else if (error.status === 404) patch(root, heading("Not found"), empty(null, error.message));
   else patch(root, heading(page.title), problem(error), button("Try again", refresh));
 }
 

@@ -62,12 +62,19 @@ function fleet({ counts, points, step }, span) {
     h(
       "div.charts",
       plot("Throughput", `${sum("succeeded")} succeeded`, { series: [["succeeded", "succeeded"]] }),
-      plot("Failures", `${sum("failed")} failed, ${sum("needs_review")} to review`, {
-        series: [
-          ["failed", "failed"],
-          ["needs_review", "to review"],
+      plot(
+        "Failures",
+        [
+          `${sum("failed")} failed`,
+          points.some((point) => point.needs_review) && `, ${sum("needs_review")} sent to review`,
         ],
-      }),
+        {
+          series: [
+            ["failed", "failed"],
+            ["needs_review", "sent to review"],
+          ],
+        },
+      ),
       plot("Oldest waiting job", points.length > 0 && `now ${duration(points.at(-1).oldest_wait)}`, {
         series: [["oldest_wait", "waited"]],
         format: duration,
