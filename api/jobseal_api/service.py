@@ -16,6 +16,7 @@ from jobseal_api.metrics import Metrics
 from jobseal_api.routes import (
     approving,
     batches,
+    console,
     files,
     fleet,
     flow,
@@ -47,6 +48,7 @@ _ROUTES = (
     files,
     fleet,
     health,
+    console,
 )
 
 
