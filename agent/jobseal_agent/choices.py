@@ -12,7 +12,7 @@ from jobseal_agent.window import READ_BACK
 
 CALLS = 8  # in one decision
 _INTENT_CHARS = 500
-_READ_BACK = {
+_READ_BACK: Schema = {
     "properties": {
         "result": {"type": "integer", "description": "its number"},
         "offset": {"type": "integer", "default": 0},

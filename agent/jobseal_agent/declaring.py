@@ -15,6 +15,7 @@ from jobseal_agent.results import Answer, LimitReached, ModelFailed, NoAnswer, W
 from jobseal_agent.window import READ_BACK
 
 _EFFECTS: tuple[Literal["read", "write", "destructive"], ...] = ("read", "write", "destructive")
+_NAME_CHARS = 54  # so that NAME.describer is still a tool's name
 _OF_ANY_TOOL = ("requires", "approval", "hold", "limit")
 
 Request = Annotated[str, Field(min_length=1, description="What to do, in words.")]
@@ -94,6 +95,8 @@ def _terms(name: str, options: dict[str, Any]) -> Terms:
 
 
 def _check(app: App, name: str, tools: Sequence[Tool[..., Any]]) -> None:
+    if len(name) > _NAME_CHARS:
+        raise _refused(name, f"its name is longer than {_NAME_CHARS} characters", "Shorten it.")
     for tool in tools:
         if not isinstance(tool, Tool) or tool.app is not app:
             raise _refused(name, f"{tool!r} is not a tool of this app", "Give what `@app.tool` returned.")

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
-from jobseal import Context, JobInfo
+from jobseal import Artifact, Context, Image, JobInfo
 
 
 def as_data(value: Any) -> str:
@@ -23,21 +23,18 @@ def text_of(ctx: Context, job: JobInfo) -> str:
     )
 
 
-def files_of(job: JobInfo) -> Iterator[dict[str, Any]]:
+def files_of(job: JobInfo, *, only_returned: bool) -> Iterator[Artifact]:
     """The job's own files, and no reference that merely appears in its result. An image's preview is left out."""
     returned = {each["sha256"]: each for each in _references(job.result)}
-    parts = {
-        each[part]["sha256"]
-        for each in returned.values()
-        for part in ("preview", "original")
-        if _is_file(each.get(part))
-    }
+    parts = (each.get(part) for each in returned.values() for part in ("preview", "original"))
+    hidden = {part["sha256"] for part in parts if _is_file(part)}
     for artifact in job.artifacts:
-        if artifact.name != job.result_artifact and artifact.sha256 not in parts - returned.keys():
-            size = {
-                side: value for side, value in returned.get(artifact.sha256, {}).items() if side in ("width", "height")
-            }
-            yield artifact.reference().model_dump() | size
+        if said := returned.get(artifact.sha256):
+            size = {side: said.get(side) for side in ("width", "height")}
+            is_image = all(type(pixels) is int for pixels in size.values())
+            yield Image.model_validate(artifact.reference().model_dump() | size) if is_image else artifact.reference()
+        elif not only_returned and artifact.sha256 not in hidden and artifact.name != job.result_artifact:
+            yield artifact.reference()
 
 
 def _references(value: Any) -> Iterator[dict[str, Any]]:
@@ -48,5 +45,5 @@ def _references(value: Any) -> Iterator[dict[str, Any]]:
             yield from _references(item)
 
 
-def _is_file(value: Any) -> bool:
+def _is_file(value: Any) -> TypeGuard[dict[str, Any]]:
     return isinstance(value, dict) and isinstance(value.get("sha256"), str) and "media_type" in value

@@ -32,7 +32,7 @@ class Run:
         self._ctx = ctx
         self._state = state = State.model_validate(ctx.restored or {})
         for image in images:
-            state.add_file(image.model_dump(), "from the user")
+            state.add_file(image)
         self._steps = Steps(ctx, state, agent.terms)
         messages = [message.text for message in ctx.messages]
         self._writer = Writer(agent.voice.model, agent.terms.instructions, request, messages, state, self._steps.read)
@@ -147,8 +147,9 @@ class Run:
         about = f'tool="{call.tool}" arguments={self._writer.arguments(call)[:300]} state="{job.state}"'
         state.entries.append(Entry(kind="result", text=about, number=number, key=key, size=len(self._steps.read(key))))
         state.actions.append(Action(tool=call.tool, intent=call.intent[:200], job=job.id, state=job.state))
-        for reference in evidence.files_of(job):
-            state.add_file(reference, f"from result {number}")
+        # Another agent's artifacts include its long prompts.
+        for file in evidence.files_of(job, only_returned=self._tools[call.tool].info.delegates):
+            state.add_file(file, number)
 
     def _read_back(self, call: Call) -> None:
         number, results = call.input["result"], self._state.results()
@@ -193,7 +194,8 @@ class Run:
                 f"The answer was refused three times. The last time, {invalid}.", usage=state.usage
             ) from None
         self._steps.listen()
-        return Answer(text=text, actions=state.actions, usage=state.usage)
+        files = [self._ctx.artifact(file.reference) for file in state.files.values() if file.result]
+        return Answer(text=text, actions=state.actions, files=files, usage=state.usage)
 
     # What the phases share
 

@@ -111,11 +111,13 @@ def register(app: App, model: Model, **options: Any) -> Tool[..., Reply]:
     """A call changes nothing, so it is `read`: after a crash it is made again, and never needs a review."""
     from jobseal_agent import chat
 
-    source = chat.Endpoint(model, app).complete if isinstance(model.source, str) else model.source
+    source: Callable[..., Any] = chat.Endpoint(model, app).complete if isinstance(model.source, str) else model.source
+    parameters = inspect.signature(source).parameters.values()
+    takes_context = sum(each.default is each.empty and each.kind < each.VAR_POSITIONAL for each in parameters) > 1
 
     def start(ctx: Context, prompt: Prompt, user: Artifact | None) -> Any:
         whole = prompt.model_copy(update={"user": user.read().decode()}) if user else prompt
-        return source(ctx, whole) if len(inspect.signature(source).parameters) > 1 else source(whole)
+        return source(ctx, whole) if takes_context else source(whole)
 
     def settle(ctx: Context, said: Any, tokens: int) -> Reply:
         reply = said if isinstance(said, Reply) else Reply(text=json.dumps(said) if isinstance(said, dict) else said)
@@ -141,4 +143,4 @@ def register(app: App, model: Model, **options: Any) -> Tool[..., Reply]:
         limit=model.limit,
         cost=(lambda tokens: model._cost(tokens, model.max_output)) if model.price else None,
         **options,
-    )(acall if is_async else call)  # type: ignore[return-value]
+    )(acall if is_async else call)

@@ -23,19 +23,20 @@ _DECIDE = """\
 Decide the next step towards the user's request, and answer in JSON.
 To use tools, which then run in the order given:
 {"decision": {"action": "use_tools", "calls": [{"tool": NAME, "intent": WHY, "arguments": {...}}]}}
-Give the arguments that identify what each call acts on. Set any other to null if you are unsure: you will be asked again.
+Give the arguments that you know, above all those that identify what each call acts on. Set the others to null.
 When the results so far are enough, or no tool can help:
 {"decision": {"action": "respond"}}"""
 _REFINE = """\
-You have chosen the calls below. Fill in their remaining arguments, following the guidance, and answer in JSON:
+You have chosen the calls in <chosen>. Fill in their remaining arguments, following the guidance, and answer in JSON:
 {"decision": {"action": "proceed", "call_1": {...}}}
-Null leaves an optional argument at its default. You cannot change the tools, their order or the arguments already chosen.
+Null leaves an optional argument at its default. You cannot change the tools, their order or the chosen arguments.
 If any of that is wrong:
 {"decision": {"action": "reconsider", "reason": WHY}}"""
 _RESPOND = (
     "Answer the user now, in at most {:,} characters. You have no tools. "
     "Rely on the results, say what failed or was denied, and claim nothing that was not done."
 )
+_DESCRIBE = "Describe the image in a short paragraph for someone who cannot see it. Copy any text in it exactly."
 
 Guidance = Sequence[tuple[str, str]]
 
@@ -63,13 +64,13 @@ class Writer:
         return prompt
 
     def refine(self, calls: Sequence[Call], offers: Mapping[str, Offer], guidance: Guidance, correction: str) -> Prompt:
-        lines = [
-            f"call_{number}: {offers[call.tool].describe(offers[call.tool].remaining(call))}\n"
-            f"  Your intent: {as_data(call.intent)}\n  Already chosen: {self.arguments(call)}"
-            for number, call in enumerate(calls, 1)
-        ]
-        schema = choices.refinement_schema(calls, offers)
-        return self._prompt("refine", "\n\n".join([_REFINE, *lines]), guidance, schema, correction)[0]
+        """What the model wrote may be copied from a tool's result, so none of it goes into the system message."""
+        task, chosen = [_REFINE], []
+        for number, call in enumerate(calls, 1):
+            task.append(f"call_{number}: {offers[call.tool].describe(offers[call.tool].remaining(call))}")
+            chosen.append(f"call_{number}: {call.tool} {self.arguments(call)}, with the intent {as_data(call.intent)}")
+        schema, last = choices.refinement_schema(calls, offers), "\n".join(["<chosen>", *chosen, "</chosen>"])
+        return self._prompt("refine", "\n\n".join(task), guidance, schema, correction, last)[0]
 
     def respond(self, most: int, guidance: Guidance, correction: str) -> Prompt:
         return self._prompt("respond", _RESPOND.format(most), guidance, None, correction)[0]
@@ -77,7 +78,7 @@ class Writer:
     def describe(self, id: str, describer: Model) -> Prompt:
         return Prompt(
             phase="describe",
-            system="Describe the image in a short paragraph for someone who cannot see it. Copy any text in it exactly.",
+            system=_DESCRIBE,
             user=f"They have been asked:\n{self.request[:1000]}",
             images=[_named(id, self.state.files[id])],
             max_output=min(describer.max_output, 500),
@@ -91,7 +92,7 @@ class Writer:
         return text
 
     def _prompt(
-        self, phase: Phase, task: str, guidance: Guidance, schema: Schema | None, correction: str
+        self, phase: Phase, task: str, guidance: Guidance, schema: Schema | None, correction: str, last: str = ""
     ) -> tuple[Prompt, bool]:
         room = int((self.model.window - self.model.max_output) / self.state.density) - _SLACK
         pictures = [id for id, file in self.state.files.items() if file.is_image and self.model.vision]
@@ -99,19 +100,18 @@ class Writer:
         skills = [f'<guidance name="{name}">\n{text}\n</guidance>' for name, text in guidance]
         files = "\n".join(_in_words(id, file, id in shown) for id, file in self.state.files.items())
         before = [f"<request>\n{self.request}\n</request>", files and f"<files>\n{files}\n</files>"]
-        after = (
-            correction and f"<note>Your last output was refused: {as_data(correction[:600])[1:-1]}. Try again.</note>"
-        )
+        refusal = f"<note>Your last output was refused: {as_data(correction[:600])[1:-1]}. Try again.</note>"
+        after = [last, refusal if correction else ""]
         prompt = Prompt(
             phase=phase,
             system="\n\n".join(filter(None, [task, _DATA, self.instructions, *skills])),
-            user="\n".join([*before, after]),
+            user="\n".join([*before, *after]),
             json_schema=schema,
             images=[_named(id, self.state.files[id]) for id in shown],
             max_output=self.model.max_output,
         )
         history, compacted = window.fit(self.state.entries, self.messages, self.read, room - models.estimate(prompt))
-        prompt.user = "\n".join(filter(None, [*before, history, after]))
+        prompt.user = "\n".join(filter(None, [*before, history, *after]))
         return prompt, compacted
 
 
@@ -121,9 +121,10 @@ def _named(id: str, file: File) -> Artifact:
 
 def _in_words(id: str, file: File, shown: bool) -> str:
     about = file.reference
-    facts = [as_data(about["name"]), about["media_type"], f"{about['size']:,} bytes", file.origin]
-    if about.get("width"):
-        facts.insert(2, f"{as_data(about['width'])} by {as_data(about.get('height'))} pixels")
+    facts = [as_data(about["name"]), about["media_type"], f"{about['size']:,} bytes"]
+    if file.pixels:
+        facts.append("{} by {} pixels".format(*file.pixels))
+    facts.append(f"from result {file.result}" if file.result else "from the user")
     if file.is_image:
         unseen = f"described as {as_data(file.description)}" if file.description else "which you cannot see"
         facts.append("attached" if shown else unseen)

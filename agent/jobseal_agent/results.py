@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from jobseal import ToolError
+from jobseal import Artifact, ToolError
 
 
 class Usage(BaseModel):
@@ -23,6 +23,7 @@ class Action(BaseModel):
 class Answer(BaseModel):
     text: str
     actions: list[Action] = Field(description="The tools that were called, in order.")
+    files: list[Artifact] = Field(description="What those made.")
     usage: Usage
 
 

@@ -1,9 +1,10 @@
-"""What a run remembers between attempts: its checkpoint. Results stay in the child jobs, and only their keys are here."""
+"""What a run remembers between attempts: its checkpoint. Results stay in the child jobs, whose keys are here."""
 
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from jobseal import Artifact, Image
 from jobseal_agent.results import Action, Usage
 
 FILES = 200
@@ -28,8 +29,9 @@ class Entry(BaseModel):
 
 
 class File(BaseModel):
-    reference: dict[str, Any]
-    origin: str
+    reference: dict[str, Any]  # a plain artifact's, which will do for an image too
+    result: int | None  # the number of the one that it came with. None for the user's.
+    pixels: tuple[int, int] | None = None
     description: str | None = None
 
     @property
@@ -57,7 +59,10 @@ class State(BaseModel):
     def results(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.kind == "result" and entry.offset is None]
 
-    def add_file(self, reference: dict[str, Any], origin: str) -> None:
-        known = {file.reference["sha256"] for file in self.files.values()}
-        if reference["sha256"] not in known and len(self.files) < FILES:
-            self.files[f"file-{len(self.files) + 1}"] = File(reference=reference, origin=origin)
+    def add_file(self, file: Artifact, result: int | None = None) -> None:
+        if len(self.files) < FILES and all(each.reference["sha256"] != file.sha256 for each in self.files.values()):
+            self.files[f"file-{len(self.files) + 1}"] = File(
+                reference=file.model_dump(include=set(Artifact.model_fields)),
+                result=result,
+                pixels=(file.width, file.height) if isinstance(file, Image) else None,
+            )

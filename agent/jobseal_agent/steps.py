@@ -119,5 +119,5 @@ class Steps:
             ("cost", usage.cost, cost, terms.max_cost),
         ):
             if most is not None and used + more > most:
-                message = f"The run's limit on {limit} is {most:,.10g}. It has used {used:,.10g}, and the next step may take {more:,.10g}."
-                raise LimitReached(message, limit=limit, usage=usage)
+                spent = f"It has used {used:,.10g}, and the next step may take {more:,.10g}."
+                raise LimitReached(f"The run's limit on {limit} is {most:,.10g}. {spent}", limit=limit, usage=usage)

@@ -80,7 +80,7 @@ class Job(Generic[R]):
         return await self._backend.cancel(self.id).arun()
 
     def steer(self, message: str) -> JobInfo:
-        """Tell an agent, or another `steerable` tool, something new. What it chose before and has not begun is dropped."""
+        """Tell an agent, or any `steerable` tool, something new. What it has chosen and not begun is dropped."""
         return self._backend.steer(self.id, message).run()
 
     async def asteer(self, message: str) -> JobInfo:

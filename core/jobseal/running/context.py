@@ -213,7 +213,7 @@ class Context:
         return value
 
     def skills(self, *wanted: str) -> Skills:
-        """The guidance for this job: skills by "NAME" or "NAME@VERSION", and those attached to "tool:NAME" and the like.
+        """The guidance for this job: skills by "NAME" or "NAME@VERSION", and those attached to such as "tool:NAME".
 
         The job's first call settles which versions it gets, and every later one gives the same.
         """

@@ -52,7 +52,8 @@ def read(scope: str, name: str, number: int | None, *, outcomes: bool) -> Flow[S
         counts = iter((yield call("skill_get", outcomes=",".join(fields))))
         for each in skill.versions:
             each.outcomes = {state: int(next(counts) or 0) for state in _ENDINGS}
-    return Skill(**vars(skill) | (yield from content(scope, version.digest)), version=version.version)
+    written = yield from content(scope, version.digest)
+    return Skill.model_validate({**vars(skill), **written, "version": version.version})
 
 
 def add(scope: str, name: str, description: str, text: str, status: Status, by: str) -> Flow[SkillInfo]:
