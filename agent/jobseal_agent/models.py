@@ -115,8 +115,9 @@ def register(app: App, model: Model, **options: Any) -> Tool[..., Reply]:
     parameters = inspect.signature(source).parameters.values()
     takes_context = sum(each.default is each.empty and each.kind < each.VAR_POSITIONAL for each in parameters) > 1
 
-    def start(ctx: Context, prompt: Prompt, user: Artifact | None) -> Any:
-        whole = prompt.model_copy(update={"user": user.read().decode()}) if user else prompt
+    def start(ctx: Context, prompt: Prompt, form: str, user: Artifact | None) -> Any:
+        text = user.read().decode() if user else prompt.user
+        whole = prompt.model_copy(update={"user": text, "json_schema": json.loads(form)})
         return source(ctx, whole) if takes_context else source(whole)
 
     def settle(ctx: Context, said: Any, tokens: int) -> Reply:
@@ -127,11 +128,11 @@ def register(app: App, model: Model, **options: Any) -> Tool[..., Reply]:
             ctx.charge(cost)
         return reply.model_copy(update={"input_tokens": used[0], "output_tokens": used[1], "cost": cost})
 
-    def call(ctx: Context, prompt: Prompt, tokens: int, user: Artifact | None = None) -> Reply:
-        return settle(ctx, start(ctx, prompt, user), tokens)
+    def call(ctx: Context, prompt: Prompt, form: str, tokens: int, user: Artifact | None = None) -> Reply:
+        return settle(ctx, start(ctx, prompt, form, user), tokens)
 
-    async def acall(ctx: Context, prompt: Prompt, tokens: int, user: Artifact | None = None) -> Reply:
-        return settle(ctx, await start(ctx, prompt, user), tokens)
+    async def acall(ctx: Context, prompt: Prompt, form: str, tokens: int, user: Artifact | None = None) -> Reply:
+        return settle(ctx, await start(ctx, prompt, form, user), tokens)
 
     is_async = inspect.iscoroutinefunction(source) or inspect.iscoroutinefunction(type(source).__call__)
     return app.tool(

@@ -4,6 +4,7 @@ Each child's key is its place in the run, and a child is looked for before one i
 from an older checkpoint finds what was done since, in the same order, and does none of it again.
 """
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -102,7 +103,9 @@ class Steps:
             user, prompt.user = self._ctx.save(text, name=f"prompt-{self._state.place}.txt"), ""
         self._ctx.progress(None, _INTENTS[prompt.phase])
         tool = self._ctx.child(voice.tool, key=key).options(intent=_INTENTS[prompt.phase])
-        return tool.submit(prompt=prompt, tokens=tokens, user=user)
+        # As text, since sealing sorts a dict's keys. A model writes in the schema's order: the tool, then its arguments.
+        form, prompt.json_schema = json.dumps(prompt.json_schema), None
+        return tool.submit(prompt=prompt, form=form, tokens=tokens, user=user)
 
     def _heard(self, reply: Reply, job: JobInfo) -> Reply:
         counted, given = reply.input_tokens or 0, job.input or {}

@@ -1,0 +1,69 @@
+"""Real Redis and real workers, with a scripted model. Each test is a tenant of its own."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from tests.harness.cluster import Cluster
+from tests.harness.model_server import KEY, ModelServer
+from tests.harness.waiting import until
+from tests.ledger import audit
+
+PLANTED = "tok-5d2b/77e0+planted"
+
+
+class Office(Cluster):
+    def start_run(self, agent, tenant, *replies, images=(), **options):
+        """The job, and the script that answers it."""
+        script = self.model.script(tenant, *replies)
+        tool = getattr(self.tools, agent).options(tenant=tenant, **options)
+        return tool.submit(f"Request {tenant}", list(images)), script
+
+    def run(self, agent, tenant, *replies, **options):
+        """The job's record once it has ended, having used up its script."""
+        job, script = self.start_run(agent, tenant, *replies, **options)
+        return self.ended(job, script), script
+
+    def ended(self, job, script):
+        info = until(lambda: (info := job.info(wait=1)).finished_at and info, 60)
+        assert not self.model.faults and not script.left, info.error
+        return info
+
+    def children(self, job, **where):
+        return list(self.admin.jobs(parent=job.id, **where))[::-1]
+
+    def child(self, job, state):
+        return until(lambda: self.children(job, state=state))[0]
+
+    def payments(self, tenant):
+        return [(each.to, each.amount) for each in self.effects("paid", tenant)]
+
+
+@contextmanager
+def opened(folder, **settings):
+    with ModelServer() as model, pytest.MonkeyPatch.context() as patch:
+        for name, value in {"MODEL_URL": model.url, "MODEL_KEY": KEY, "PLANTED": PLANTED}.items():
+            patch.setenv(name, value)
+        with Office(folder, "tests.apps.agents", **settings) as office:
+            office.model = model
+            yield office
+
+
+@pytest.fixture(scope="package")
+def _office(tmp_path_factory):
+    with opened(tmp_path_factory.mktemp("agents")) as office:
+        services = [office.spawn("worker", "--concurrency", 3), office.spawn("poller"), office.spawn("scheduler")]
+        office.api()
+        for service in services:
+            until(lambda service=service: office.has_joined(service))
+        with office.client() as office.admin:
+            yield office
+        audit.check(audit.dump(office.redis.client, office.ledger.keys))
+
+
+@pytest.fixture
+def office(_office):
+    yield _office
+    print(_office.logs())
+    faults, _office.model.faults = _office.model.faults, []
+    assert not faults
