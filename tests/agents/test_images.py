@@ -29,7 +29,7 @@ def test_a_model_with_vision_sees_the_users_images_and_the_tools(office, key, ph
     assert 'arguments={"image": "file-2"}' in script.asked[-1].user and "2000 by 40 pixels" in script.asked[0].user
     made = office.app.job(job.id).result().files
     assert [PIL.Image.open(file.path).size for file in made] == [(1000, 20), (500, 10)]
-    assert [file.name for file in job.artifacts] == ["half.png", "half-2.png"]
+    assert {file.name for file in job.artifacts} == {"half.png", "half-2.png"}
     assert script.asked[0].images[0][-60:] not in json.dumps(audit.dump(office.redis.client, office.ledger.keys))
 
 

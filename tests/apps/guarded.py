@@ -35,6 +35,10 @@ def register(app):
     def audit_export(key: str) -> None:
         effects.record("exported", key)
 
+    @app.tool(effect="read", steerable=True)
+    def listen(ctx: Context) -> list[str]:
+        return [message.text for message in ctx.messages]
+
     @app.tool(effect="read", requires="full")
     def privileged() -> None:
         pass

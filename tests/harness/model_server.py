@@ -104,7 +104,7 @@ class Script:
         if not (say := self._answered.get(question)):
             assert self.left, f"the script has no reply left for the phase {asked.phase}"
             say = step(asked) if callable(step := self.left.pop(0)) else step
-            if say.status == 200 and not say.gate and not isinstance(say.content, str):
+            if say.status == 200:
                 self._answered[question] = say
         assert say.phase == asked.phase, f"asked to {asked.phase}, and not to {say.phase}"
         return say

@@ -99,8 +99,10 @@ def check(ledger):
 
     # The indexes agree with the records.
     assert set(single("all")) == set(jobs) == set(ledger["data"]) == set(ledger["events"])
-    for field in ("state", "tool", "tenant"):
+    for field in ("state", "tenant"):
         assert members(f"by_{field}") == grouped(lambda job, field=field: job[field])
+    aliased = grouped(lambda job: job["alias"], lambda job: "alias" in job)
+    assert members("by_tool") == grouped(lambda job: job["tool"]) | aliased
     assert members("by_batch") == grouped(lambda job: job["batch"], lambda job: "batch" in job)
     assert set(single("finished")) == in_state(*FINAL)
     assert ledger["idempotency"] == {f"{job['tenant']}:{job['key']}": id for id, job in jobs.items() if "key" in job}

@@ -68,6 +68,13 @@ class Scene:
         """To an address that the guard refuses, so nothing is sent."""
         return self.tool("add", delay=3600, webhook=self.cluster.url).submit(1).cancel().id
 
+    def skill(self):
+        with self.cluster.http() as http:
+            return http.post("/v1/skills", json=guidance(self)).json()["name"]
+
+    def listening(self):
+        return self.tool("listen", delay=3600).submit().id
+
     def event(self):
         with self.cluster.http() as http:
             return http.get("/v1/history", params={"job": self["waiting"]}).json()["items"][0]["id"]
@@ -90,6 +97,10 @@ def yearly(scene):
     return add(scene) | {"name": "yearly", "cron": "0 0 1 1 *"}
 
 
+def guidance(scene):
+    return {"name": "tone", "text": "Be brief.", "tenant": scene.tenant}
+
+
 def rows(scene):
     return {"tool": "add", "rows": [{"a": 1}], "tenant": scene.tenant}
 
@@ -106,6 +117,7 @@ TABLE = {
     "GET /v1/jobs/{id}/events": (EVERYONE, HIDDEN, {"id": "{waiting}"}),
     "GET /v1/jobs/{id}/ancestry": (EVERYONE, HIDDEN, {"id": "{waiting}"}),
     "POST /v1/jobs/{id}/cancel": (SUBMITTERS, HIDDEN, {"id": "{waiting}"}),
+    "POST /v1/jobs/{id}/steer": (SUBMITTERS, HIDDEN, {"id": "{listening}"}, {"message": "Stop."}),
     "POST /v1/jobs/{id}/retry": (SUBMITTERS, HIDDEN, {"id": "{failed}"}),
     "POST /v1/jobs/{id}/resolve": (APPROVERS, HIDDEN, {"id": "{unknown}"}, {"attempt": 1, "outcome": "failed"}),
     "POST /v1/failures/retry": (SUBMITTERS, UNSEEN, {}, having("failed", {"tool": "once"})),
@@ -150,6 +162,14 @@ TABLE = {
     "POST /v1/schedules/{name}/pause": (SUBMITTERS, HIDDEN, {"name": "{schedule}"}),
     "POST /v1/schedules/{name}/resume": (SUBMITTERS, HIDDEN, {"name": "{schedule}"}),
     "DELETE /v1/schedules/{name}": (SUBMITTERS, HIDDEN, {"name": "{schedule}"}),
+    "GET /v1/skills": (EVERYONE, UNSEEN, {}, having("skill")),
+    "POST /v1/skills": (SUBMITTERS, NAMED, {}, guidance),
+    "POST /v1/skills/resolve": (EVERYONE, NAMED, {}, lambda scene: {"wanted": ["tone"], "tenant": scene.tenant}),
+    "GET /v1/skills/{name}": (EVERYONE, HIDDEN, {"name": "{skill}"}),
+    "POST /v1/skills/{name}/activate": (SUBMITTERS, HIDDEN, {"name": "{skill}"}, {}),
+    "POST /v1/skills/{name}/retire": (SUBMITTERS, HIDDEN, {"name": "{skill}"}, {}),
+    "POST /v1/skills/{name}/attach": (SUBMITTERS, HIDDEN, {"name": "{skill}"}, {"to": "tool:add"}),
+    "POST /v1/skills/{name}/detach": (SUBMITTERS, HIDDEN, {"name": "{skill}"}, {"to": "tool:add"}),
     "GET /v1/webhooks": (EVERYONE, UNSEEN, {}, having("delivery")),
     "GET /v1/webhooks/secret": (SUBMITTERS, NAMED, {"?": "tenant={tenant}"}),
     "GET /v1/providers": (EVERYONE, SHARED),

@@ -58,8 +58,8 @@ def import_(
     """Add a version of each skill that is new or has changed."""
     from jobseal_cli import skill_files
 
-    files, added = [file for path in paths for file in skill_files.under(path)], []
-    for file in files:
+    added = []
+    for file in skill_files.under(paths):
         body = {"name": file.name, "description": file.description, "text": file.text}
         terms = {"status": "active" if activate else "draft", "shared": shared, "tenant": tenant}
         added.append(_ask("POST", "", body=body | terms))
