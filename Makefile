@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint integration chaos bench redis ffmpeg
+.PHONY: demo test lint integration chaos bench model redis ffmpeg
 
 # Your own images: make demo IMAGES="a.jpg b.png"
 demo: .venv/.runtime
@@ -34,6 +34,11 @@ chaos: .venv/.dev redis
 bench: .venv/.runtime redis
 	$(BIN)/python -m benchmarks.drain $(ARGS)
 
+# An agent on a real local model. Needs micromamba, mamba or conda, Hugging Face's hub, and about 2 GB of disk.
+MODEL ?= SmolLM2-360M-Instruct
+model: .venv/.dev .venv/llama/bin/llama-server .venv/$(MODEL).gguf redis
+	$(BIN)/python -m tests.model .venv/llama/bin/llama-server .venv/$(MODEL).gguf $(ARGS)
+
 redis: .venv/.runtime
 	@$(BIN)/python -m jobseal_cli.local.redis_program >/dev/null
 
@@ -49,6 +54,14 @@ ffmpeg:
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))) micromamba)
 .venv/seaweedfs/bin/weed: | $(BIN)/pip
 	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/seaweedfs" --override-channels --channel conda-forge seaweedfs
+
+.venv/llama/bin/llama-server: | $(BIN)/pip
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/llama" --override-channels --channel conda-forge 'llama.cpp=*=cpu*'
+
+.venv/%.gguf: | $(BIN)/pip
+	$(BIN)/python -m venv .venv/gguf
+	.venv/gguf/bin/pip install --quiet --disable-pip-version-check gguf==0.19.0 huggingface-hub
+	.venv/gguf/bin/python tests/model/convert.py HuggingFaceTB/$* $@
 
 .venv/.integration: .venv/.dev
 	$(PIP) --editable '.[integration]'

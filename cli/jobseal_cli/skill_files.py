@@ -63,7 +63,11 @@ def read(path: Path) -> SkillFile:
 
 def _within(folder: Path) -> list[Path]:
     """`rglob` does not enter a link, which is a usual way to install a skill."""
-    found = [each for entry in folder.rglob("*") for each in (entry.glob("*") if entry.is_dir() and entry.is_symlink() else [entry])]
+    found = [
+        each
+        for entry in folder.rglob("*")
+        for each in (entry.glob("*") if entry.is_dir() and entry.is_symlink() else [entry])
+    ]
     if files := sorted(file for file in found if file.name.lower() == "skill.md"):
         return files
     raise JobsealError("invalid_request", f"There is no SKILL.md in `{folder}`.", "Name a skill's file or folder.")

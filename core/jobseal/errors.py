@@ -92,7 +92,10 @@ class JobsealError(Exception):
         return f"{self.message} {self.next}".strip()
 
 
+_TARGETS = "`agent:NAME`, `tool:NAME`, `provider:NAME`, `phase:decide`, `phase:refine` or `phase:respond`"
 _PATTERNS = {
+    limits.SKILL_TARGET_PATTERN: f"Must be {_TARGETS}",
+    limits.SKILL_WANTED_PATTERN: f"Must be `NAME`, `NAME@VERSION`, {_TARGETS}",
     limits.NAME_PATTERN: "Must be up to 64 letters, digits, `_`, `.` or `-`",
     limits.BATCH_NAME_PATTERN: "Must be up to 128 letters, digits, spaces or any of `_.()+@=-`",
 }

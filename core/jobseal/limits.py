@@ -34,6 +34,8 @@ SKILLS = 1000  # of one tenant, and of the shared ones
 SKILL_VERSIONS = 1000
 SKILL_ATTACHMENTS = 200
 SKILL_CHARS = 200_000
+SKILL_TARGET_PATTERN = rf"^((agent|tool|provider):{NAME_PATTERN[1:-1]}|phase:(decide|refine|respond))$"
+SKILL_WANTED_PATTERN = rf"{SKILL_TARGET_PATTERN}|{NAME_PATTERN[:-1]}(@[1-9][0-9]{{0,5}})?$"
 
 BATCH_NAME_PATTERN = r"^\w[\w .()+@=-]{0,127}$"
 BATCH_ROWS = 10_000_000

@@ -41,7 +41,8 @@ def test_a_run_that_loses_every_checkpoint_repeats_nothing(office, key):
 
 
 @pytest.mark.parametrize(
-    "points", [pytest.param([7], id="one"), pytest.param(range(1, POINTS + 1), id="each", marks=pytest.mark.integration)]
+    "points",
+    [pytest.param([7], id="one"), pytest.param(range(1, POINTS + 1), id="each", marks=pytest.mark.integration)],
 )
 @pytest.mark.timeout(900)
 def test_a_whole_worker_killed_repeats_no_action(tmp_path, key, points):

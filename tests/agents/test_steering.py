@@ -20,7 +20,10 @@ def tenant(request, key):
 @pytest.mark.parametrize("phase", ["decide", "refine"])
 def test_a_decision_taken_before_the_message_is_not_executed(office, tenant, phase):
     gate = threading.Event()
-    before = {"decide": [use(ADA, gate=gate)], "refine": [use(("pay", {"to": "ada"})), proceed({"amount": 5}, gate=gate)]}
+    before = {
+        "decide": [use(ADA, gate=gate)],
+        "refine": [use(("pay", {"to": "ada"})), proceed({"amount": 5}, gate=gate)],
+    }
     job, script = office.start_run("clerk", tenant, *before[phase], use(BOB), *answer())
     until(lambda: phase in script.phases)
     job.steer("No, pay bob.")

@@ -114,7 +114,9 @@ frugal = app.agent(
 hasty = app.agent("hasty", tools=[look], model=scripted(timeout=0.5, retries=0))
 keyless = app.agent("keyless", tools=[], model=scripted(credential=None))
 sighted = app.agent("sighted", tools=[halve, weigh], model=scripted(vision=True))
-blind = app.agent("blind", tools=[halve], model=scripted(), describer=Model("describer", base_url=os.environ["MODEL_URL"]))
+blind = app.agent(
+    "blind", tools=[halve], model=scripted(), describer=Model("describer", base_url=os.environ["MODEL_URL"])
+)
 boss = app.agent("boss", tools=[clerk, look], model=scripted())
 checked = app.agent("checked", tools=[look], model=scripted(), approval="always")
 longest = app.agent("a" * 54, tools=[look.alias("t" * 64, {})], model=scripted(), describer=scripted())

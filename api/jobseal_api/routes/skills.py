@@ -10,7 +10,7 @@ from jobseal.errors import JobsealError
 from jobseal.jobs.records import Page
 from jobseal.ledger.scripts import Flow
 from jobseal.skills import library
-from jobseal.skills.records import SHARED, WANTED_PATTERN, Attachment, Number, Skill, SkillInfo, SkillUse, Target
+from jobseal.skills.records import SHARED, Attachment, Number, Skill, SkillInfo, SkillUse, Target
 from jobseal_api import gate
 from jobseal_api.bodies import Tenant
 from jobseal_api.gate import Authenticated, Caller
@@ -49,7 +49,7 @@ class SkillAttachment(SkillDetachment, SkillVersion):
 class SkillsWanted(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    wanted: list[Annotated[str, Field(pattern=WANTED_PATTERN)]] = Field(
+    wanted: list[Annotated[str, Field(pattern=limits.SKILL_WANTED_PATTERN)]] = Field(
         max_length=limits.SKILLS, description="Skills, as `NAME` or `NAME@VERSION`, and what they may be attached to."
     )
     tenant: Tenant | None = None

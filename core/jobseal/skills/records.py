@@ -8,16 +8,10 @@ from jobseal import limits
 
 SHARED = "*"  # in place of a tenant
 
-_NAME = limits.NAME_PATTERN[1:-1]
-TARGET_PATTERN = rf"^((agent|tool|provider):{_NAME}|phase:(decide|refine|respond))$"
-WANTED_PATTERN = rf"{TARGET_PATTERN}|^{_NAME}(@[1-9][0-9]{{0,5}})?$"
-
 Status = Literal["draft", "active", "retired"]
 Cause = Literal["not_found", "no_such_version", "no_active_version", "draft", "retired", "version_conflict"]
 Number = Annotated[int, Field(ge=1, le=limits.SKILL_VERSIONS)]
-Target = Annotated[
-    str, Field(pattern=TARGET_PATTERN, description="`agent:`, `tool:` or `provider:` and a name, or `phase:` and one.")
-]
+Target = Annotated[str, Field(pattern=limits.SKILL_TARGET_PATTERN, examples=["tool:refund", "phase:respond"])]
 
 
 class Version(BaseModel):

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from jobseal import limits
 from jobseal.errors import JobsealError
-from jobseal.skills.records import WANTED_PATTERN, SkillInfo, SkillUse
+from jobseal.skills.records import SkillInfo, SkillUse
 
 Shelf = Mapping[str, SkillInfo]
 LISTED = "listed"
@@ -35,7 +36,7 @@ def resolve(wanted: Sequence[str], own: Shelf, shared: Shelf) -> list[SkillUse]:
 
 def _requests(wanted: Sequence[str], own: Shelf, shared: Shelf) -> Iterator[tuple[SkillInfo, int | None, str]]:
     for text in wanted:
-        if not re.fullmatch(WANTED_PATTERN, text):
+        if not re.fullmatch(limits.SKILL_WANTED_PATTERN, text):
             raise JobsealError("invalid_request", f"`{text[:100]}` is neither a skill nor what one is attached to.")
         if ":" not in text:
             name, _, pin = text.partition("@")

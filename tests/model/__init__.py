@@ -1,0 +1,1 @@
+"""An agent on a real local model: `make model`."""

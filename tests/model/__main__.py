@@ -1,0 +1,63 @@
+"""Prints what the model made of each request. It fails if jobseal or the server did, and not if the model was wrong."""
+
+import argparse
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from tests.harness.cluster import Cluster, answering
+from tests.harness.ports import free_port
+from tests.harness.process import Process
+
+# The request, the calls that it needs, and what only their results can tell
+CASES = [
+    ("Where is my order 5521?", [("order_status", {"order": 5521})], "Lisbon"),
+    ("Has order 77 shipped yet?", [("order_status", {"order": 77})], "Lisbon"),
+    ("What is the weather in Oslo?", [("weather", {"city": "Oslo"})], "17"),
+    ("Please refund order 904.", [("refund", {"order": 904})], "42"),
+    ("I want my money back for order 12.", [("refund", {"order": 12})], "42"),
+    ("Hello!", [], ""),
+]
+MODELS_OWN = {"limit_reached", "no_answer"}
+
+
+def try_out(cluster, client, agent):
+    scores = []
+    for request, needed, fact in CASES:
+        began, job = time.monotonic(), agent.submit(request)
+        while not (info := job.info(wait=30)).finished_at:
+            assert time.monotonic() < began + 900, cluster.logs()
+        assert info.state == "succeeded" or info.error.code in MODELS_OWN, info.error
+        children = list(client.jobs(parent=job.id))[::-1]
+        assert all(child.state == "succeeded" for child in children), children
+        calls = [(child.tool, child.input) for child in children if not child.tool.endswith(".model")]
+        said = info.result["text"] if info.result else f"[{info.error.code}]"
+        scores.append((calls[:1] == needed, calls == needed, bool(info.result) and fact in said))
+        print(f"{agent.name}: {request} ({time.monotonic() - began:.0f} s)\n  {calls}\n  {said!r}", flush=True)
+    first, only, told = map(sum, zip(*scores, strict=True))
+    print(f"{agent.name}, of {len(CASES)}: {first} began right, {only} made just the right calls, {told} told the fact")
+    assert first, "no request began right, which even the smallest model manages"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("server", type=Path)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--threads", default="2")
+    given, port = parser.parse_args(), free_port()
+    os.environ["MODEL_URL"] = f"http://127.0.0.1:{port}/v1"
+    options = ["--host", "127.0.0.1", "--port", str(port), "-c", "4096", "-np", "1", "-t", given.threads]
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), "tests.model.shop") as cluster:
+        server = Process([given.server, "-m", given.model, *options], cluster.folder / "llama.log")
+        cluster.processes.append(server)
+        cluster.spawn("scheduler")
+        cluster.worker()
+        cluster.api()
+        answering(server, f"http://127.0.0.1:{port}/health")
+        with cluster.client() as client:
+            for agent in (cluster.tools.plain, cluster.tools.coached):
+                try_out(cluster, client, agent)
+
+
+main()
