@@ -103,7 +103,7 @@ class Steps:
             user, prompt.user = self._ctx.save(text, name=f"prompt-{self._state.place}.txt"), ""
         self._ctx.progress(None, _INTENTS[prompt.phase])
         tool = self._ctx.child(voice.tool, key=key).options(intent=_INTENTS[prompt.phase])
-        # As text, since sealing sorts a dict's keys. A model writes in the schema's order: the tool, then its arguments.
+        # As text, since sealing sorts a dict's keys, and a model must name the tool before it writes the arguments.
         form, prompt.json_schema = json.dumps(prompt.json_schema), None
         return tool.submit(prompt=prompt, form=form, tokens=tokens, user=user)
 

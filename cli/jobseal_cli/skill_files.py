@@ -46,7 +46,10 @@ def read(path: Path) -> SkillFile:
     front = _FRONT.match(text)
     if not front and re.match(r"\s*---\s*\n[\w-]+:", text):
         raise _refused(path, "Its front matter has no closing `---`")
-    about, body = _fields(path, front[1]) if front else {}, text[front.end() if front else 0 :].strip()
+    about, body = (
+        _fields(path, front[1].replace("\xa0", " ")) if front else {},
+        text[front.end() if front else 0 :].strip(),
+    )
     in_own_folder = path.name.lower() == "skill.md"
     # Some give a title as the name, as in `name: PDF Processing`.
     names = [about.get("name", ""), Path(os.path.normpath(path.absolute())).parent.name if in_own_folder else path.stem]

@@ -22,7 +22,8 @@ def check_strict(schema):
         assert node.keys() <= _KEYWORDS and ("type" in node) != ("anyOf" in node), node
         if node.get("type") == "object":
             assert node["additionalProperties"] is False and node["required"] == list(node["properties"]), node
-            assert (depth := depth + 1) <= 10
+            depth += 1
+            assert depth <= 10
         assert ("items" in node) == (node.get("type") == "array"), node
         inner = [*node.get("properties", {}).values(), *node.get("anyOf", ()), *filter(None, [node.get("items")])]
         return len(node.get("enum", ())) + sum(enumerated(each, depth) for each in inner)

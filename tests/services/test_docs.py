@@ -43,6 +43,8 @@ def python(source, environment, folder):
         "docs/files.md",
         "docs/commands.md",
         "docs/approvals.md",
+        "docs/agents.md",
+        "docs/skills.md",
     ],
 )
 def test_examples_that_need_no_services(name, tmp_path):

@@ -32,6 +32,7 @@ def test_encodings_and_line_ends(tmp_path, encoding, newline):
         ("Name: 'x'\ndescription: >\n  Two\n  lines", "x", "Two lines"),
         ("description: Use when: asked\n  nicely\nmetadata:\n  by: ada", "tone", "Use when: asked nicely"),
         ("hint: [file] [page]\ndescription: 'It''s so'", "tone", "It's so"),
+        ("name:\xa0x\ndescription:\xa0Pasted", "x", "Pasted"),
         ("name: Our Tone", "tone", ""),
         ("", "tone", ""),
     ],
