@@ -36,6 +36,8 @@ _RESPOND = (
     "Answer the user now, in at most {:,} characters. You have no tools. "
     "Rely on the results, say what failed or was denied, and claim nothing that was not done."
 )
+# Last in the prompt, or a small model goes on in the markup that it has just read.
+_IN_PROSE = "Now write your answer to the user's request, in your own words and without these tags."
 _DESCRIBE = "Describe the image in a short paragraph for someone who cannot see it. Copy any text in it exactly."
 
 Guidance = Sequence[tuple[str, str]]
@@ -73,7 +75,7 @@ class Writer:
         return self._prompt("refine", "\n\n".join(task), guidance, schema, correction, last)[0]
 
     def respond(self, most: int, guidance: Guidance, correction: str) -> Prompt:
-        return self._prompt("respond", _RESPOND.format(most), guidance, None, correction)[0]
+        return self._prompt("respond", _RESPOND.format(most), guidance, None, correction, _IN_PROSE)[0]
 
     def describe(self, id: str, describer: Model) -> Prompt:
         return Prompt(
@@ -101,7 +103,7 @@ class Writer:
         files = "\n".join(_in_words(id, file, id in shown) for id, file in self.state.files.items())
         before = [f"<request>\n{self.request}\n</request>", files and f"<files>\n{files}\n</files>"]
         refusal = f"<note>Your last output was refused: {as_data(correction[:600])[1:-1]}. Try again.</note>"
-        after = [last, refusal if correction else ""]
+        after = [refusal if correction else "", last]
         prompt = Prompt(
             phase=phase,
             system="\n\n".join(filter(None, [task, _DATA, self.instructions, *skills])),

@@ -112,6 +112,7 @@ frugal = app.agent(
     max_cost=0.4,
 )
 hasty = app.agent("hasty", tools=[look], model=scripted(timeout=0.5, retries=0))
+unpaid = app.agent("unpaid", tools=[], model=scripted(provider="unpaid", retries=0))
 keyless = app.agent("keyless", tools=[], model=scripted(credential=None))
 sighted = app.agent("sighted", tools=[halve, weigh], model=scripted(vision=True))
 blind = app.agent(
