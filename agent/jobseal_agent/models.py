@@ -111,11 +111,14 @@ def register(app: App, model: Model, **options: Any) -> Tool[..., Reply]:
     """A call changes nothing, so it is `read`: after a crash it is made again, and never needs a review."""
     from jobseal_agent import chat
 
-    source = chat.Endpoint(model, app).complete if isinstance(model.source, str) else model.source
+    source: Callable[..., Any] = chat.Endpoint(model, app).complete if isinstance(model.source, str) else model.source
+    parameters = inspect.signature(source).parameters.values()
+    takes_context = sum(each.default is each.empty and each.kind < each.VAR_POSITIONAL for each in parameters) > 1
 
-    def start(ctx: Context, prompt: Prompt, user: Artifact | None) -> Any:
-        whole = prompt.model_copy(update={"user": user.read().decode()}) if user else prompt
-        return source(ctx, whole) if len(inspect.signature(source).parameters) > 1 else source(whole)
+    def start(ctx: Context, prompt: Prompt, form: str, user: Artifact | None) -> Any:
+        text = user.read().decode() if user else prompt.user
+        whole = prompt.model_copy(update={"user": text, "json_schema": json.loads(form)})
+        return source(ctx, whole) if takes_context else source(whole)
 
     def settle(ctx: Context, said: Any, tokens: int) -> Reply:
         reply = said if isinstance(said, Reply) else Reply(text=json.dumps(said) if isinstance(said, dict) else said)
@@ -125,11 +128,11 @@ def register(app: App, model: Model, **options: Any) -> Tool[..., Reply]:
             ctx.charge(cost)
         return reply.model_copy(update={"input_tokens": used[0], "output_tokens": used[1], "cost": cost})
 
-    def call(ctx: Context, prompt: Prompt, tokens: int, user: Artifact | None = None) -> Reply:
-        return settle(ctx, start(ctx, prompt, user), tokens)
+    def call(ctx: Context, prompt: Prompt, form: str, tokens: int, user: Artifact | None = None) -> Reply:
+        return settle(ctx, start(ctx, prompt, form, user), tokens)
 
-    async def acall(ctx: Context, prompt: Prompt, tokens: int, user: Artifact | None = None) -> Reply:
-        return settle(ctx, await start(ctx, prompt, user), tokens)
+    async def acall(ctx: Context, prompt: Prompt, form: str, tokens: int, user: Artifact | None = None) -> Reply:
+        return settle(ctx, await start(ctx, prompt, form, user), tokens)
 
     is_async = inspect.iscoroutinefunction(source) or inspect.iscoroutinefunction(type(source).__call__)
     return app.tool(
@@ -141,4 +144,4 @@ def register(app: App, model: Model, **options: Any) -> Tool[..., Reply]:
         limit=model.limit,
         cost=(lambda tokens: model._cost(tokens, model.max_output)) if model.price else None,
         **options,
-    )(acall if is_async else call)  # type: ignore[return-value]
+    )(acall if is_async else call)

@@ -195,14 +195,14 @@ def test_rows_that_are_loaded_together_wait_for_the_disk_once(new_cluster, monke
     cluster, waits = new_cluster("tests.apps.pipeline"), []
     exchange = cluster.ledger._exchange
 
-    def noting(call):
+    def noting(call, *rest):
         if call.script == "batch_load":
             waits.append(bool(call.durable))
-        return exchange(call)
+        return exchange(call, *rest)
 
     monkeypatch.setattr(cluster.ledger, "_exchange", noting)
     cluster.tools.plain.map([{}] * 650, name="rows")
-    assert waits == [False, False, False, False, True, False, True]
+    assert waits == [*[False] * 9, True, False, False, True]  # 500 rows, then the rest, 50 to a script
 
 
 def test_a_redis_near_its_limit_refuses_new_jobs_and_lets_the_admitted_finish(new_cluster, tmp_path):

@@ -147,7 +147,9 @@ def test_every_route_under_v1_needs_a_key(live):
             for method, headers in ((method, headers) for method in methods for headers in wrong):
                 status = anonymous.request(method, path, headers=headers).status_code
                 assert status == (
-                    401 if path.startswith("/v1/") else {"files": 403, "hooks": 404}.get(path.split("/")[1], 200)
+                    401
+                    if path.startswith("/v1/")
+                    else {"files": 403, "hooks": 404, "metrics": 401}.get(path.split("/")[1], 200)
                 ), (method, path)
     assert real not in record
 
