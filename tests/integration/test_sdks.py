@@ -82,4 +82,4 @@ def test_anthropic():
             ("a", "succeeded"),
             ("b", "canceled"),
         ]
-        assert provider.requests[0].headers["anthropic-version"] == AnthropicBatches.extra_headers["anthropic-version"]
+        assert provider.requests[0].headers["anthropic-version"] == AnthropicBatches._extra_headers["anthropic-version"]

@@ -85,20 +85,20 @@ class Protocol(ABC):
 
 
 class Adapter:
-    defaults: ClassVar[Account]
-    auth: tuple[str, str] = ("Authorization", "Bearer {}")
-    extra_headers: ClassVar[dict[str, str]] = {}
-    webhook_id: ClassVar[str | None] = None  # where a Standard Webhooks body has the job's id
+    _defaults: ClassVar[Account]
+    _auth: tuple[str, str] = ("Authorization", "Bearer {}")
+    _extra_headers: ClassVar[dict[str, str]] = {}
+    _webhook_id: ClassVar[str | None] = None  # where a Standard Webhooks body has the job's id
 
     def __init__(self, app: App, **account: Unpack[Account]) -> None:
         if unknown := account.keys() - Account.__annotations__.keys():
             raise TypeError(f"{type(self).__name__}() has no option `{min(unknown)}`.")
         self._app = app
-        self._account: Account = {**self.defaults, **account}
+        self._account: Account = {**self._defaults, **account}
         self.provider = app.provider(
             self._account["name"], max_in_flight=self._account.get("max_in_flight"), rate=self._account.get("rate")
         )
-        if self.webhook_id and "webhook_secret" in self._account:
+        if self._webhook_id and "webhook_secret" in self._account:
             self.provider._read_webhook = self._read_webhook
         app.resource(wires.connect)
 
@@ -113,11 +113,11 @@ class Adapter:
         return cast("Tool[P, Any]", tool)
 
     async def _wire(self, ctx: Context) -> Wire:
-        pin, headers = ctx._pin, dict(self.extra_headers)
+        pin, headers = ctx._pin, dict(self._extra_headers)
         if name := pin["credential"]:
             if (secret := ctx._runtime.deployment.secret(name)) is None:
                 raise Unavailable(f"The secret `{name}` is not set.", state="auth_required")
-            headers[self.auth[0]] = self.auth[1].format(secret)
+            headers[self._auth[0]] = self._auth[1].format(secret)
         bounds = self._account.get("connect_timeout", 10), self._account.get("call_timeout", 60)
         return Wire(ctx, await ctx.resource(wires.connect), self.provider.name, pin["endpoint"], headers, *bounds)
 
@@ -147,7 +147,7 @@ class Adapter:
                 "forbidden", "The API has no secret to check this with.", "Set the provider's webhook secret."
             )
         try:
-            id = dig(Webhook(secret).verify(body, dict(headers)), self.webhook_id or "")
+            id = dig(Webhook(secret).verify(body, dict(headers)), self._webhook_id or "")
         except (WebhookVerificationError, ValueError) as error:
             raise unsigned() from error
         return id if isinstance(id, str) else None

@@ -23,12 +23,12 @@ BATCHES = "/v1/messages/batches"
 class AnthropicBatches(Adapter):
     """It has no `find`: a batch carries no metadata, so one cannot be told from another of the same size."""
 
-    defaults: ClassVar[Account] = {
+    _defaults: ClassVar[Account] = {
         "name": "anthropic",
         "base_url": "https://api.anthropic.com",
         "credential": "ANTHROPIC_API_KEY",
     }
-    extra_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
+    _extra_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
 
     def generation(
         self,

@@ -23,7 +23,7 @@ P = ParamSpec("P")
 
 
 class ComfyUI(Adapter):
-    defaults: ClassVar[Account] = {"name": "comfyui", "base_url": "http://127.0.0.1:8188", "credential": None}
+    _defaults: ClassVar[Account] = {"name": "comfyui", "base_url": "http://127.0.0.1:8188", "credential": None}
 
     def generation(
         self,

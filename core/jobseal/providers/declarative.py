@@ -23,13 +23,13 @@ P = ParamSpec("P")
 class Http(Adapter):
     """`auth` is the header that carries the credential, and its form."""
 
-    defaults: ClassVar[Account] = {"credential": None}
+    _defaults: ClassVar[Account] = {"credential": None}
 
-    def __init__(self, app: App, *, auth: tuple[str, str] = Adapter.auth, **account: Unpack[Account]) -> None:
+    def __init__(self, app: App, *, auth: tuple[str, str] = Adapter._auth, **account: Unpack[Account]) -> None:
         if not account.keys() >= {"name", "base_url"}:
             raise TypeError("Http() needs `name` and `base_url`.")
         super().__init__(app, **account)
-        self.auth = auth
+        self._auth = auth
 
     def generation(
         self,

@@ -46,8 +46,8 @@ HISTORY = "/v1/models/requests/by-endpoint"
 class Fal(Adapter):
     """With `user_id`, your fal user's id, webhooks are asked for and checked against fal's published keys."""
 
-    defaults: ClassVar[Account] = {"name": "fal", "base_url": QUEUE, "credential": "FAL_KEY"}
-    auth = ("Authorization", "Key {}")
+    _defaults: ClassVar[Account] = {"name": "fal", "base_url": QUEUE, "credential": "FAL_KEY"}
+    _auth = ("Authorization", "Key {}")
 
     def __init__(self, app: App, *, user_id: str | None = None, **account: Unpack[Account]) -> None:
         super().__init__(app, **account)

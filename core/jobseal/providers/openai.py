@@ -20,12 +20,12 @@ _FILES = {"results": "output_file_id", "errors": "error_file_id"}
 
 
 class OpenAIBatch(Adapter):
-    defaults: ClassVar[Account] = {
+    _defaults: ClassVar[Account] = {
         "name": "openai",
         "base_url": "https://api.openai.com/v1",
         "credential": "OPENAI_API_KEY",
     }
-    webhook_id = "data.id"
+    _webhook_id = "data.id"
 
     def generation(
         self,

@@ -31,12 +31,12 @@ P = ParamSpec("P")
 
 
 class Replicate(Adapter):
-    defaults: ClassVar[Account] = {
+    _defaults: ClassVar[Account] = {
         "name": "replicate",
         "base_url": "https://api.replicate.com/v1",
         "credential": "REPLICATE_API_TOKEN",
     }
-    webhook_id = "id"
+    _webhook_id = "id"
 
     def generation(
         self,

@@ -1,0 +1,110 @@
+"""A deployment's Redis and files as a release left them. `python -m tests.released.stored FOLDER` stores a new one.
+
+A folder that has been released is never written again. What would expire in it does so ten years after it was made.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from jobseal import limits
+from tests.harness.cluster import Cluster
+from tests.harness.waiting import reaches, until
+
+MODULE = "tests.released.app"
+LASTING = dict.fromkeys(("retention", "snapshot_ttl", "approval_ttl", "artifact_ttl"), limits.DELAY_SECONDS)
+
+
+def dump(redis):
+    """By value, which any Redis or Valkey can take back. Keys that expire are left out."""
+    read = {
+        "string": redis.get,
+        "hash": redis.hgetall,
+        "set": lambda key: sorted(redis.smembers(key)),
+        "list": lambda key: redis.lrange(key, 0, -1),
+        "zset": lambda key: dict(redis.zrange(key, 0, -1, withscores=True)),
+    }
+    return [[key, kind := redis.type(key), read[kind](key)] for key in sorted(redis.scan_iter()) if redis.ttl(key) < 0]
+
+
+def restore(folder, cluster):
+    redis = cluster.redis.client
+    write = {
+        "string": redis.set,
+        "hash": lambda key, value: redis.hset(key, mapping=value),
+        "set": lambda key, value: redis.sadd(key, *value),
+        "list": lambda key, value: redis.rpush(key, *value),
+        "zset": redis.zadd,
+    }
+    for key, kind, value in map(json.loads, (folder / "redis.jsonl").read_text().splitlines()):
+        write[kind](key, value)
+    shutil.copytree(folder / "artifacts", cluster.settings["artifacts"], dirs_exist_ok=True)
+    return json.loads((folder / "known.json").read_text())
+
+
+def archived_job(cluster):
+    scheduler = cluster.start("scheduler", JOBSEAL_ARCHIVE="true", JOBSEAL_RETENTION=5)
+    job = cluster.tools.double.submit(1, "for the archive")
+    until(lambda: not cluster.job_count())
+    scheduler.kill()
+    return job.id
+
+
+def jobs_in_every_state(cluster, approver):
+    tools = cluster.tools
+    waiting = tools.later.submit(1)
+    wanted = {
+        "succeeded": (tools.double.options(idempotency_key="once").submit(21), "succeeded"),
+        "with a file": (tools.shout.submit(cluster.app.upload(b"quiet", name="quiet.txt")), "succeeded"),
+        "failed": (tools.double.submit(-1), "failed"),
+        "cancelled": (tools.later.submit(0), "queued"),
+        "in review": (tools.crash.submit(), "needs_review"),
+        "queued": (waiting, "queued"),
+        "dependant": (tools.double.options(after=waiting).submit(4), "blocked"),
+        "delayed": (tools.double.options(delay=limits.DELAY_SECONDS).submit(5), "scheduled"),
+        "parent": (tools.parent.submit(), "blocked"),
+        "unapproved": (tools.pay.submit(1.5), "awaiting_approval"),
+        "approved": (tools.pay.submit(2.5), "awaiting_approval"),
+        "generating": (tools.Render.submit("a fox"), "generating"),
+        "running": (tools.resume.submit(), "running"),
+    }
+    for job, state in wanted.values():
+        reaches(job, state)
+    jobs = {name: job for name, (job, _) in wanted.items()}
+    jobs["cancelled"].cancel()
+    approver.job(jobs["approved"].id).approve(jobs["approved"].info())
+    until(lambda: cluster.effects("checkpointed") and jobs["generating"].info().generation.ref)
+    return {name: job.id for name, job in jobs.items()}
+
+
+def make(folder, cluster):
+    cluster.worker("--queues", "default")
+    known = {"archived": archived_job(cluster), "key": cluster.key()}
+    for service in ("poller", "scheduler"):
+        cluster.start(service)
+    api = cluster.api()
+    with cluster.client("approver") as approver, cluster.http() as http:
+        ids = jobs_in_every_state(cluster, approver)
+        Path(rows := cluster.folder / "rows.csv").write_text("n,city\n1,Oslo\n2,Lima\n")
+        cluster.tools.later.map(rows, name="rows")
+        yearly = {"name": "yearly", "tool": "double", "input": {"n": 1}, "cron": "0 0 29 2 *", "missed": "skip"}
+        http.post("/v1/schedules", json=yearly).raise_for_status()
+        http.post("/v1/skills", json={"name": "tone", "text": "Be brief.", "status": "active"}).raise_for_status()
+        for process in cluster.processes:
+            if process is not api:
+                process.kill()
+        paths = [f"/v1/jobs/{id}{tail}" for id in ids.values() for tail in ("", "/events")]
+        paths += ["/v1/batches/rows", "/v1/skills/tone", "/v1/tenants/default", f"/v1/history?job={known['archived']}"]
+        answers = {path: http.get(path).raise_for_status().json() for path in paths}
+    known |= {"jobs": ids, "snapshot": cluster.tools.double.prepare(8), "answers": answers}
+    shutil.copytree(cluster.settings["artifacts"], folder / "artifacts")
+    (folder / "redis.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in dump(cluster.redis.client)))
+    (folder / "known.json").write_text(json.dumps(known) + "\n")
+
+
+if __name__ == "__main__":
+    (target := Path(sys.argv[1]).absolute()).mkdir()
+    with tempfile.TemporaryDirectory() as scratch, Cluster(Path(scratch), MODULE, **LASTING) as fresh:
+        make(target, fresh)
