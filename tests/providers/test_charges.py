@@ -68,16 +68,17 @@ def test_no_double_charges(new_cluster, simulate, monkeypatch, count, kills):
         return False
 
     def submit_all():
-        for number in range(count):
+        for number in range(10 * count):
+            if number >= count and not wanted:  # a phase is brief, and may take more jobs to be caught
+                return
             jobs[f"job-{number}"] = getattr(cluster.tools, DIALECTS[number % 6]).submit(prompt=f"job-{number}")
             if number > 10 and chance.random() < 0.15:
                 with suppress(JobsealError):  # it may be in review by now
                     jobs[f"job-{number - chance.randrange(10)}"].cancel()
             time.sleep(0.06)
 
+    wanted, last = (["submitting", "polling", "accepting", "cancelling"] * 6)[:kills], 0
     (submitter := threading.Thread(target=submit_all)).start()
-    wanted, last = ["submitting", "polling", "accepting", "cancelling"] * 6, 0
-    wanted = wanted[:kills]
     while submitter.is_alive():
         operate()
         if wanted and time.monotonic() > last + 2 and kill_in(wanted[0]):
@@ -97,5 +98,5 @@ def test_no_double_charges(new_cluster, simulate, monkeypatch, count, kills):
         assert accounted.get(info.state), (info, charge)
         assert info.state == "needs_review" or info.generation.ref["id"] == charge.id
     assert {key for key, info in infos.items() if info.state == "succeeded"} <= {key for key, _ in charges}
-    assert sum(info.state == "succeeded" for info in infos.values()) > 0.6 * count
+    assert sum(info.state == "succeeded" for info in infos.values()) > 0.6 * len(jobs)
     assert len(killed_in) >= min(kills, 4)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import secrets
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from jobseal import canonical, limits, scrub
@@ -115,35 +116,45 @@ def load(deployment: Deployment, batch: StoredBatch, first: int, rows: Sequence[
         "when": "finished" if terms.after and terms.when == "finished" else None,
     }
 
-    def written() -> Iterator[str]:
-        for index, row in enumerate(rows, first + 1):
-            if isinstance(row, str):
-                yield canonical.plain({"skipped": scrub.message(row, 1000)})
-                continue
+    for index, row in enumerate(rows, first + 1):
+        if isinstance(row, Order):
             if row.tenant != terms.tenant:
                 raise JobsealError("forbidden", "The rows are for another tenant than the batch.")
             if rules.verdict(row.rule) == "blocked":
                 raise rules.refusal(row.rule, row.name)
             vars(row).update(each_row, id=f"{batch.id[:24]}{index:08x}", row=index)
-            yield admission.sealed(deployment, row)
 
-    for chunk in chunked(written(), ROWS_AT_ONCE, limits.MB // 2):
+    chunks = [*_chunked(rows), []]
+
+    @cache
+    def written(place: int) -> str:
+        return f"[{','.join(_written(deployment, row) for row in chunks[place])}]"
+
+    for place, chunk in enumerate(chunks[:-1]):
         arguments = {"id": batch.id, "first": first, "max_backlog": deployment.settings.max_backlog}
         # A wait for the disk can take a second. Rows go in in order, so the last chunk's covers them all.
         send = durable_call if first + len(chunk) == end else call
-        loaded = accepted((yield send("batch_load", rows=f"[{','.join(chunk)}]", **arguments)))
+        sending = send("batch_load", rows=written(place), **arguments)
+        loaded = accepted((yield replace(sending, meanwhile=partial(written, place + 1))))
         first += len(chunk)
     return int(loaded)
 
 
-def chunked(texts: Iterator[str], most: int, most_bytes: int) -> Iterator[list[str]]:
-    chunk, size = list[str](), 0
-    for text in texts:
-        if chunk and (len(chunk) == most or size + len(text) > most_bytes):
+def _written(deployment: Deployment, row: Order | str) -> str:
+    if isinstance(row, str):
+        return canonical.plain({"skipped": scrub.message(row, 1000)})
+    return admission.sealed(deployment, row)
+
+
+def _chunked(rows: Sequence[Order | str]) -> Iterator[list[Order | str]]:
+    chunk, size = list[Order | str](), 0
+    for row in rows:
+        length = len(row if isinstance(row, str) else row.call)
+        if chunk and (len(chunk) == ROWS_AT_ONCE or size + length > limits.MB // 2):
             yield chunk
             chunk, size = [], 0
-        chunk.append(text)
-        size += len(text)
+        chunk.append(row)
+        size += length
     if chunk:
         yield chunk
 

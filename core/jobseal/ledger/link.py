@@ -52,7 +52,7 @@ class Ledger:
                 call = flow.send(reply)
             except StopIteration as done:
                 return done.value  # type: ignore[no-any-return]
-            reply = self._persist(partial(self._exchange, call), while_)
+            reply = self._persist(partial(self._exchange, call), while_, call.meanwhile)
 
     async def arun(self, flow: Flow[T], *, while_: Callable[[], bool] | None = None) -> T:
         reply = None
@@ -114,11 +114,16 @@ class Ledger:
             self._lines.retire()
         self._replicas = count
 
-    def _persist(self, make: Callable[[], Exchange[T]], while_: Callable[[], bool] | None) -> T:
+    def _persist(
+        self,
+        make: Callable[[], Exchange[T]],
+        while_: Callable[[], bool] | None,
+        meanwhile: Callable[[], object] | None = None,
+    ) -> T:
         start = time.monotonic()
         while True:
             try:
-                return self._lines.converse(make())
+                return self._lines.converse(make(), meanwhile)
             except (exceptions.RedisError, OSError) as error:
                 time.sleep(self._pause_after(error, start, while_))
 

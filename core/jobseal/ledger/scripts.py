@@ -23,11 +23,15 @@ _CONSTANTS = {
 
 @dataclass(slots=True)
 class Call:
-    """One run of a script. `durable` tells from the reply whether it must reach disk before the caller goes on."""
+    """One run of a script. `durable` tells from the reply whether it must reach disk before the caller goes on.
+
+    `meanwhile` is work that a sync caller may do while Redis runs the script: never, or several times.
+    """
 
     script: str
     arguments: Mapping[str, Any]
     durable: Callable[[Any], bool] | None = None
+    meanwhile: Callable[[], object] | None = None
 
 
 Flow = Generator[Call, Any, T]
