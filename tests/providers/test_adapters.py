@@ -178,6 +178,16 @@ def test_a_signed_link_that_an_error_repeats_is_masked(simulate, tmp_path):
     assert "/files/[secret]/large.png" in error.message
 
 
+@pytest.mark.parametrize(
+    ("dialect", "route", "cut"), [("replicate", "POST /v1/predictions", 4000), ("fal", r"GET .*/requests/[\w-]+", 1000)]
+)
+def test_no_part_of_a_key_survives_the_cut_of_a_long_error(simulate, dialect, route, cut):
+    provider = simulate(dialect)
+    provider._routes.insert(0, (route, "echo", lambda request: (422, {"detail": " " * (cut - 21) + provider.key})))
+    message = execute(dialect, provider.url).job.error.message
+    assert "[secret]" in message and provider.key[:5] not in message
+
+
 def test_a_root_relative_file_url_is_resolved_against_the_host(simulate):
     provider = simulate("http")
     provider._routes[:0] = [

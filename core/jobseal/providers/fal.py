@@ -33,7 +33,7 @@ from jobseal.providers.adapter import (
     unsigned,
 )
 from jobseal.providers.outputs import Outputs, fetched, payload_of, unknown_status, with_file_urls
-from jobseal.providers.wire import Unexpected, Wire
+from jobseal.providers.wire import Unexpected, Wire, opening
 from jobseal.signals import Failed, Pending, Ready
 from jobseal.tools.tool import Tool
 
@@ -160,7 +160,7 @@ def _result(response: httpx.Response) -> Answer:
     if response.is_success:
         return Ready(response.json())
     if response.is_client_error or "x-fal-error-type" in response.headers or '"error_type"' in response.text:
-        return Failed(f"fal reports: {response.text[:1000]}")
+        return Failed(f"fal reports: {opening(response, 1000)}")
     raise Unexpected(f"fal answered HTTP {response.status_code} for the result")
 
 

@@ -169,8 +169,13 @@ class Wire:
     def _said(self, response: httpx.Response) -> str:
         body = ""
         with suppress(httpx.ResponseNotRead):
-            body = " ".join(response.text[:4000].split())
+            body = " ".join(opening(response, 4000).split())
         return f"{self.provider} answered HTTP {response.status_code}: {scrub.message(body, 400)}".removesuffix(": ")
+
+
+def opening(response: httpx.Response, chars: int) -> str:
+    """Credentials are masked before the cut, which could leave a part of one that is no longer recognised."""
+    return str(scrub.data(response.text))[:chars]
 
 
 def _retry_after(response: httpx.Response) -> float | None:
