@@ -96,13 +96,15 @@ def _parts(image: Artifact) -> list[dict[str, Any]]:
 
 def _trouble(response: httpx.Response) -> Exception:
     status, asked = response.status_code, response.headers.get("retry-after", "")
-    said = f"The model's endpoint answered HTTP {status}: {' '.join(response.text[:4000].split())}"
+    # Whole, since a cut through a key would leave a part that is not masked. It is cut when it is recorded.
+    said = f"The model's endpoint answered HTTP {status}: {' '.join(response.text.split())}"
+    opening = said[:4000]  # what follows may be an echo of the prompt
     after = float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked, re.ASCII) else None
-    if status in (401, 402) or "insufficient_quota" in said:
+    if status in (401, 402) or "insufficient_quota" in opening:
         return Unavailable(said, state="auth_required")
     if status in (429, 503, 529):
         return Unavailable(said, retry_after=after, state="rate_limited" if status == 429 else "offline")
-    if status == 413 or _OVERFLOW.search(said):
+    if status == 413 or _OVERFLOW.search(opening):
         return ContextOverflow(said)
     # Another server error may be this one prompt's doing, so it must not be tried for ever.
     return Retry(said, after=after) if status >= 500 or status == 408 else ModelRefused(said)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
-from jobseal import Artifact, Context, Image, JobInfo
+from jobseal import Artifact, Context, Image, Job, JobInfo
 
 
 def as_data(value: Any) -> str:
@@ -12,9 +12,15 @@ def as_data(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
 
 
-def text_of(ctx: Context, job: JobInfo) -> str:
+def record_of(ctx: Context, child: Job[Any]) -> JobInfo:
+    """With a large result where a small one would be."""
+    job = child.info()
     if job.result_artifact:
-        return as_data(json.loads(ctx.artifact(job.artifact(job.result_artifact).reference()).read()))
+        job.result = json.loads(ctx.artifact(job.artifact(job.result_artifact).reference()).read())
+    return job
+
+
+def text_of(job: JobInfo) -> str:
     if job.state == "succeeded" or job.error is None:
         return as_data(job.result)
     error = job.error.model_dump(include={"code", "message", "effects", "details"}, exclude_defaults=True)

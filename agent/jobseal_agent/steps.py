@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from jobseal import Context, Job, JobInfo, Tool
+from jobseal import Context, Job, JobInfo, JobsealError, Tool
 from jobseal_agent import evidence, models
 from jobseal_agent.agent import Terms, Voice
 from jobseal_agent.models import Phase, Prompt, Reply
@@ -48,21 +48,26 @@ class Steps:
             elif job.state != "succeeded":
                 break
             else:
-                return self._heard(Reply.model_validate_json(evidence.text_of(self._ctx, job)), job)
+                return self._heard(Reply.model_validate_json(evidence.text_of(job)), job)
         cause = job.error.message if job.error else job.state
         raise ModelFailed(f"The call to {phase} failed. {cause}", job=job.id, usage=self._state.usage)
 
-    def act(self, tool: Tool[..., Any], call: Call) -> tuple[str, JobInfo]:
-        """The child's key, and the child once it has ended."""
+    def act(self, tool: Tool[..., Any] | None, call: Call) -> tuple[str, JobInfo]:
+        """The child's key, and the child once it has ended.
+
+        `tool` is None if a deploy has taken it away. A child that was submitted before that runs all the same.
+        """
 
         def submit(key: str) -> Job[Any]:
+            if tool is None:
+                raise JobsealError("blocked", f"`{call.tool}` is no longer allowed.")
             self._allow(0, tool.plan([call.input]).estimate or 0)
             self._ctx.progress(None, f"{call.tool}: {call.intent}")
             return self._ctx.child(tool, key=key).options(intent=call.intent or None).submit(**call.input)
 
         key, job = self._child(f"call {call.tool}", submit)
         told = job.result if job.state == "succeeded" else job.error and job.error.details
-        if tool.info.delegates and isinstance(told, dict):  # another agent, whose own children did the spending
+        if tool and tool.info.delegates and isinstance(told, dict):  # another agent, whose children did the spending
             with suppress(ValidationError):
                 usage = Usage.model_validate(told.get("usage"))
                 self._state.usage.tokens += usage.tokens
@@ -72,7 +77,8 @@ class Steps:
     def read(self, key: str) -> str:
         if key not in self._texts:
             child = self._ctx.find_child(key)
-            self._texts[key] = evidence.text_of(self._ctx, child.info()) if child else '"It is no longer stored."'
+            job = child and evidence.record_of(self._ctx, child)
+            self._texts[key] = evidence.text_of(job) if job else '"It is no longer stored."'
         return self._texts[key]
 
     def listen(self) -> None:
@@ -89,7 +95,7 @@ class Steps:
             self.listen()
             child = submit(key)
         self._ctx.wait([child])
-        job = child.info()
+        job = evidence.record_of(self._ctx, child)
         self._state.place += 1
         self._state.usage.cost = round(self._state.usage.cost + (job.cost or 0), 6)
         if job.error and job.error.code == "superseded":

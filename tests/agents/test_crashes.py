@@ -40,6 +40,24 @@ def test_a_run_that_loses_every_checkpoint_repeats_nothing(office, key):
     assert office.payments(tenant) == [("ada", 1), ("bob", 2)]
 
 
+def test_a_call_that_was_submitted_is_seen_through_after_a_deploy_takes_its_tool_away(tmp_path, key):
+    with opened(tmp_path) as office:
+        old = office.spawn("worker", "--concurrency", 1)
+        office.api()
+        with office.client() as office.admin:
+            decision = use(("pay", {"to": "ada", "amount": 1}), ("pay", {"to": "bob", "amount": 2}))
+            job, script = office.start_run("revised", key, decision, *answer(), mode="ask")
+            asking = office.child(job, "awaiting_approval")
+            old.terminate()
+            assert old.wait() == 0
+            office.app.job(asking.id).approve(asking)
+            office.spawn("worker", "--concurrency", 1, RELEASE="new")
+            assert [action["job"] for action in office.ended(job, script).result["actions"]] == [asking.id]
+        told = script.asked[1].user
+        assert "paid ada" in told and "Not run: pay; because `pay` is no longer allowed." in told
+        assert office.payments(key) == [("ada", 1)]
+
+
 @pytest.mark.parametrize(
     "points",
     [pytest.param([7], id="one"), pytest.param(range(1, POINTS + 1), id="each", marks=pytest.mark.integration)],

@@ -212,6 +212,11 @@ def test_secrets_are_in_no_record_and_no_prompt(office, key):
     assert not [secret for secret in (KEY, PLANTED) if secret[-9:] in everything]
 
 
+def test_no_part_of_a_key_survives_the_cut_of_a_long_refusal(office, key):
+    job, _ = office.run("clerk", key, Say("decide", " " * 3960 + KEY * 2, status=400))
+    assert job.error.message.count("[secret]") == 2 and KEY[:5] not in job.error.message
+
+
 def test_no_key_goes_to_an_endpoint_that_was_given_none(office, key, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-this-endpoint")
     script = office.model.script(key, Say("respond", "Hello."))
@@ -293,6 +298,14 @@ def test_an_agent_as_a_tool_keeps_the_mode_and_adds_its_usage(office, key):
     assert "Paid ada." in script.asked[1].user and office.payments(key) == [("ada", 5)]
     assert result["usage"] == {"steps": 1, "tokens": 660, "cost": 0.25}
     assert office.children(job, tool="clerk")[0].artifacts and result["files"] == []
+
+
+def test_an_agent_whose_answer_is_an_artifact_still_adds_its_usage_and_files(office, key):
+    inner = key[::-1]
+    office.model.script(inner, use(("note", {"text": "Hello"})), *answer("word " * 60_000))
+    job, _ = office.run("editor", key, use(("wordy", {"request": inner})), *answer())
+    assert office.children(job, tool="wordy")[0].result_artifact
+    assert (job.result["usage"]["tokens"], [file["name"] for file in job.result["files"]]) == (660, ["note.txt"])
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,11 @@ def weigh(file: Artifact) -> int:
     return len(file.read())
 
 
+@app.tool(effect="read")
+def note(ctx: Context, text: str) -> Artifact:
+    return ctx.save(text.encode(), name="note.txt")
+
+
 @app.tool(effect="read", requires="full")
 def privileged() -> None:
     pass
@@ -119,6 +124,9 @@ blind = app.agent(
     "blind", tools=[halve], model=scripted(), describer=Model("describer", base_url=os.environ["MODEL_URL"])
 )
 boss = app.agent("boss", tools=[clerk, look], model=scripted())
+wordy = app.agent("wordy", tools=[note], model=scripted(), max_answer=500_000)
+editor = app.agent("editor", tools=[wordy], model=scripted())
+revised = app.agent("revised", tools=[tip] if os.environ.get("RELEASE") == "new" else [tip, pay], model=scripted())
 checked = app.agent("checked", tools=[look], model=scripted(), approval="always")
 longest = app.agent("a" * 54, tools=[look.alias("t" * 64, {})], model=scripted(), describer=scripted())
 
