@@ -22,9 +22,11 @@ from jobseal_cli.commands import (
     mcp,
     mending,
     providers,
+    schedules,
     services,
     skills,
     tools,
+    webhooks,
 )
 
 cli = typer.Typer(
@@ -53,7 +55,7 @@ cli.command(rich_help_panel="Services", context_settings={"allow_extra_args": Tr
     services.flower
 )
 cli.command(rich_help_panel="Pipelines")(flow.tenant)
-for group in (batch.cli, flow.queues, flow.limits, flow.schedules, flow.webhooks):
+for group in (batch.cli, flow.queues, flow.limits, schedules.cli, webhooks.cli):
     cli.add_typer(group, rich_help_panel="Pipelines")
 cli.add_typer(skills.cli, rich_help_panel="Agents")
 cli.add_typer(providers.cli, rich_help_panel="When jobs fail")
