@@ -5,14 +5,14 @@ import re
 from collections.abc import Collection, Iterable
 
 from jobseal.jobs.records import ToolInfo
-from jobseal.tools.catalog import _version_order
+from jobseal.tools.catalog import version_order
 
 CHARS = 48  # models take 64, and clients put the server's name in front
 
 
 def assign(tools: Iterable[ToolInfo], reserved: Collection[str]) -> dict[str, ToolInfo]:
     """The highest version has the tool's own name, and the others `NAME_vVERSION`."""
-    ordered = sorted(tools, key=lambda tool: (tool.name, _version_order(tool.version)))
+    ordered = sorted(tools, key=lambda tool: (tool.name, version_order(tool.version)))
     highest = {tool.name: tool for tool in ordered}
     wishes = [
         (_plain(tool.name if highest[tool.name] is tool else f"{tool.name}_v{tool.version}"), tool) for tool in ordered

@@ -151,7 +151,7 @@ class Catalog:
 
     def _index(self) -> None:
         by_name: dict[str, Registration] = {}
-        for registration in sorted(self._registrations, key=lambda r: _version_order(r.options["version"])):
+        for registration in sorted(self._registrations, key=lambda r: version_order(r.options["version"])):
             if twin := by_name.get(registration.label):
                 # Neither wins: which came first depends on the order of imports, which differs by process.
                 places = " and ".join(f"{r.module}.{r.target.__qualname__}" for r in (twin, registration))
@@ -207,7 +207,7 @@ def _cause(error: BaseException) -> str:
     return scrub.message(cause + ".", limits.MESSAGE_CHARS)
 
 
-def _version_order(version: object) -> list[tuple[int, str]]:
+def version_order(version: object) -> list[tuple[int, str]]:
     """Numbers compare as numbers, so that 10 comes after 9."""
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.findall(r"\d+|\D+", str(version))]
 
