@@ -45,6 +45,7 @@ OUTCOMES = {  # by phase; the first two of each lead forward
 DELAYS = [0, 3_600_000]
 NOTHING_WAS_DONE = ("retry", "unavailable", "unstarted")
 ESTIMATE = 1_000_000  # one unit of money
+SHARING = "w2"  # has the writer as a shared tool, as one release may while another does not
 WORKERS = {"w1": "tool", "w2": "tool", "p1": "generation", "p2": "generation"}
 # A digest, since it is taken twice for each call and a dump would take most of the run's time.
 RECORDS = """
@@ -270,7 +271,28 @@ class Ledger(RuleBasedStateMachine):
     @rule(worker=workers, slots=st.sampled_from([0, 1, 2, 2]))
     def heartbeat(self, worker, slots):
         lanes = [tool._spec.lane for tool in self.tools if slots and tool._spec.declared.kind == WORKERS[worker]]
-        self.run(fleet.heartbeat(worker, fleet.Offer(WORKERS[worker], slots, lanes), {}, 3600))
+        offer = fleet.Offer(WORKERS[worker], slots, lanes, shared=lanes[1:] if worker == SHARING else [])
+        self.run(fleet.heartbeat(worker, offer, {}, 3600))
+
+    @rule(number=pick)
+    def crowd(self, number):
+        """Several jobs under one token, of which some end and the others keep their leases."""
+        chance = random.Random(self.spread(number))
+        slots, limit, polite = chance.choice([1, 2]), chance.randint(1, 3), chance.random() < 0.5
+        self.heartbeat(SHARING, slots)
+        for tool in (0, 1, 1):
+            self.admit(tool, 0, None, 0)
+        claims = self.run(attempts.claim_shared(SHARING, token := self.token(SHARING), limit, polite=polite))
+        if polite and slots == 1:
+            assert not claims, "it did not give way to the reader"
+        else:
+            assert min(limit, 2) <= len({claim.id for claim in claims}) == len(claims) <= limit
+        for claim in claims:
+            assert (claim.record["tool"], claim.token) == ("writer", token)
+            self.took(claim)
+        self.holds()
+        for claim in claims[: chance.randint(0, limit)]:
+            self.end(claim, chance.choice(OUTCOMES[None]), chance.choice(DELAYS), False)
 
     @rule(worker=workers, alone=st.booleans())
     def claim(self, worker, alone):
@@ -471,6 +493,8 @@ def test_they_hold_on_seeded_walks_that_make_every_allowed_move(cluster):
         machine.start()
         for _ in range(6):
             machine.work(chance.randrange(1000))
+            if chance.random() < 0.3:
+                machine.crowd(chance.randrange(1000))
             machine.delayed_copy_arrives(chance.randrange(1000))
             machine.guarded(chance.randrange(1000))
             chance.choice([machine.dependent, machine.dependent, machine.family, machine.batch])(chance.randrange(1000))
