@@ -110,7 +110,10 @@ class Run:
         usage, most = self._state.usage, self._agent.terms.max_steps
         if usage.steps >= most:
             self._steps.listen()
-            raise LimitReached(f"The run has taken its {most} steps, and wants another.", limit="steps", usage=usage)
+            message, last = f"The run has taken its {most} steps, and wants another.", self._state.entries[-1:]
+            if last and last[0].kind == "note":  # the last step came to nothing, and perhaps all did
+                message += f" The model was last told: {last[0].text}"
+            raise LimitReached(message, limit="steps", usage=usage)
         usage.steps += 1
 
     # Executing

@@ -1,6 +1,8 @@
 """The FastAPI application, and serving it."""
 
+import asyncio
 import gc
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -63,6 +65,13 @@ class _Api(FastAPI):
         return document
 
 
+class _Server(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """uvicorn's own looks for a signal ten times a second, which is all that an idle API costs."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(0.5)
+
+
 def build(app: App) -> FastAPI:
     api = _Api(
         title="jobseal",
@@ -95,4 +104,6 @@ def run(app: App, host: str, port: int, metrics_port: int | None = None) -> None
     api = build(app)
     gc.freeze()  # or each full collection would scan all the code's objects
     # Streams and long polls would hold a shutdown up. Their clients resume elsewhere.
-    uvicorn.run(api, host=host, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+    config = uvicorn.Config(api, host=host, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+    with suppress(KeyboardInterrupt):
+        _Server(config).run()

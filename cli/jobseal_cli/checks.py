@@ -73,7 +73,7 @@ def _redis(deployment: Deployment) -> Iterator[Finding]:
     ledger = deployment.ledger
     server = ledger.inspect()
     server.check()
-    yield Finding("redis", "ok", f"Version {'.'.join(map(str, server.version))} at {pools.address(ledger.url)}.")
+    yield Finding("redis", "ok", f"{server.product} at {pools.address(ledger.url)}.")
     advice = "Set `appendonly yes` and `appendfsync always`."
     if window := server.loss_window(strict=ledger.strict):
         yield Finding("durability", "warning", f"A crash of Redis can lose {window}.", advice)
@@ -83,7 +83,10 @@ def _redis(deployment: Deployment) -> Iterator[Finding]:
         yield Finding("durability", "ok", "An admitted job is on disk before it is acknowledged.")
     if server.max_memory and server.used_memory > 0.8 * server.max_memory:
         used = f"Redis uses {server.used_memory / server.max_memory:.0%} of its limit; new jobs are refused at 90%."
-        yield Finding("memory", "warning", used, "Raise `maxmemory` or shorten JOBSEAL_RETENTION.")
+        full = server.used_memory > 0.9 * server.max_memory
+        yield Finding(
+            "memory", "problem" if full else "warning", used, "Raise `maxmemory` or shorten JOBSEAL_RETENTION."
+        )
     yield from _fleet(deployment, ledger.run(fleet.overview()))
 
 

@@ -190,7 +190,7 @@ def _rows(info: JobInfo) -> Iterator[tuple[str, Cell]]:
     for message in info.messages:
         yield "told", output.line(f"{message.text} ({message.by})")
     for number, use in enumerate(info.skills):
-        how = f"skipped: {use.skipped}" if use.skipped else "used" if use.used else "not needed"
+        how = f"skipped: {use.skipped}" if use.skipped else "used" if use.used else "not used"
         yield "" if number else "skills", f"{use.name}{f'@{use.version}' if use.version else ''} ({how})"
     for warning in info.warnings:
         yield "warning", f"{warning.message} [{warning.code}]"

@@ -7,7 +7,7 @@ from jobseal.ledger import fleet
 
 log = logging.getLogger("jobseal")
 
-EVERY = 0.3  # `reap.lua` takes a gap of 1.5 s for an outage
+EVERY = 0.5  # `reap.lua` takes a gap of 1.5 s for an outage
 
 
 def run_once(deployment: Deployment) -> float | None:

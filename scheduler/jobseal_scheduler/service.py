@@ -4,16 +4,21 @@ import logging
 import signal
 import threading
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from jobseal.deployment import Deployment
 from jobseal.errors import JobsealError
+from jobseal.ledger import watch
 from jobseal.telemetry.probes import Vitals
 from jobseal_scheduler import archiver, chores, collector, due, parked, reaper, retention, sampler
 from jobseal_scheduler.courier import Courier
 from jobseal_scheduler.ticker import Ticker
 
 log = logging.getLogger("jobseal")
+
+ALERT = 2.0  # seconds after the last nudge, for which it does not rest
+RESTING = 1.0  # `due_at` in `base.lua` counts on this
 
 
 class Duty(Protocol):
@@ -34,10 +39,18 @@ class _Loop:
     def serve(self, deployment: Deployment, vitals: Vitals, signalled: list[int]) -> None:
         while not signalled:
             duty = min(self._next_run, key=self._next_run.__getitem__)
-            time.sleep(max(0, self._next_run[duty] - time.monotonic()))
+            if (left := self._next_run[duty] - time.monotonic()) > 0:
+                self._pause(left)
+                continue
             vitals.pulse(self.name, self._patience)
-            more = self._attempt(duty, deployment)
-            self._next_run[duty] = time.monotonic() + (duty.EVERY if more is None else min(more, duty.EVERY))
+            more, every = self._attempt(duty, deployment), self._every(duty)
+            self._next_run[duty] = time.monotonic() + (every if more is None else min(more, every))
+
+    def _pause(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def _every(self, duty: Duty) -> float:
+        return duty.EVERY
 
     def _attempt(self, duty: Duty, deployment: Deployment) -> float | None:
         try:
@@ -56,15 +69,40 @@ class _Loop:
         return None
 
 
+class _RestingLoop(_Loop):
+    """Its `prompt` duties keep their pace only while the ledger nudges it, so an idle app costs next to nothing."""
+
+    def __init__(self, name: str, prompt: list[Duty], others: list[Duty], nudged: Callable[[float], bool]) -> None:
+        super().__init__(name, [*prompt, *others])
+        self._prompt = prompt
+        self._nudged = nudged
+        self._alert_until = 0.0
+
+    def _pause(self, seconds: float) -> None:
+        if time.monotonic() < self._alert_until:
+            time.sleep(seconds)  # or each of a busy fleet's nudges would wake it
+            seconds = 0
+        if self._nudged(seconds):
+            now = time.monotonic()
+            for duty in self._prompt:
+                soon = now + duty.EVERY * (now < self._alert_until)
+                self._next_run[duty] = min(self._next_run[duty], soon)
+            self._alert_until = now + ALERT
+
+    def _every(self, duty: Duty) -> float:
+        return RESTING if duty in self._prompt and time.monotonic() >= self._alert_until else duty.EVERY
+
+
 def run(deployment: Deployment, vitals: Vitals) -> None:
     """Until SIGTERM or SIGINT."""
     signalled: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, frame: signalled.append(number))
-    main = _Loop("ledger", [due, chores, reaper, retention, Courier()])
-    vitals.unready = lambda: main.trouble.message if main.trouble else None
-    log.info("Ready")
     # The artifact store may be slow or away, and so may a schedule's validators. Neither must hold up the rest.
     for apart in (_Loop("store", [collector, archiver], 3600), _Loop("schedules", [Ticker(), parked, sampler], 900)):
         threading.Thread(target=apart.serve, args=(deployment, vitals, signalled), daemon=True).start()
-    main.serve(deployment, vitals, signalled)
+    with watch.listen(deployment.ledger, deployment.ledger.keys("scheduler_channel")) as nudged:
+        main = _RestingLoop("ledger", [due, chores, Courier()], [reaper, retention], nudged)
+        vitals.unready = lambda: main.trouble.message if main.trouble else None
+        log.info("Ready")
+        main.serve(deployment, vitals, signalled)

@@ -181,7 +181,9 @@ def test_the_command(office, key):
         return done.stdout + done.stderr
 
     assert "Other files: 1" in skills("import", folder.parent, "--activate")
-    assert "tool:pay at 1" in skills("attach", "refunds@1", "tool:pay")
+    attached = skills("attach", "refunds@1", "tool:pay")
+    assert "tool:pay at 1" in attached and "There is no" not in attached
+    assert "There is no tool `pya`" in skills("attach", "refunds", "tool:pya")
     assert "Refund [once]." in skills("show", "refunds")
     assert json.loads(skills("retire", "refunds", "--json"))["items"][0]["versions"][0]["status"] == "retired"
     assert "retired" in skills("resolve", "tool:pay")

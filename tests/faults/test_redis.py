@@ -220,6 +220,8 @@ def test_a_redis_near_its_limit_refuses_new_jobs_and_lets_the_admitted_finish(ne
     cluster.effects.open("gate")
     assert {len(job.result(60)) for job in jobs} == {100_000}
     assert cluster.redis.client.info("memory")["used_memory"] > 1.5 * memory["maxmemory"]
+    doctor = cluster.command("doctor")
+    assert (doctor.returncode, "new jobs are refused" in " ".join(doctor.stdout.split())) == (1, True)
     late = cluster.worker()
     until(lambda: cluster.ledger.run(fleet.purge(0)) == 0)
     cluster.processes[0].terminate()

@@ -321,9 +321,15 @@ def test_the_form_follows_the_schema_uploads_and_asks_before_side_effects(consol
 def test_the_form_runs_a_read_tool_or_a_dry_run_at_once_and_warns_of_approval(console, shop, key):
     page = console("admin", "submit?tool=stock", mode="ask")
     page.get_by_label("item").fill("42")
-    button(page, "Submit").click()
+    page.keyboard.press("Enter")
     shows(page, "Succeeded")
     assert opened(page, shop).result(0) == "42"
+
+    visit(page, "submit?tool=stock")
+    page.get_by_label("item").fill("42")
+    page.keyboard.press("Shift+Enter")
+    button(page, "Submit").click()
+    expect(section(page, "Input")).to_contain_text("42\\n")
 
     for name, state in (("Dry run", "Succeeded"), ("Review and submit", "Awaiting approval")):
         visit(page, "submit?tool=refund")

@@ -419,4 +419,4 @@ def test_without_the_sdk_the_command_says_what_to_install(live):
     hidden = "import sys; sys.modules['mcp'] = None; from jobseal_cli.main import main; main()"
     ended = live.command("mcp", program=[sys.executable, "-c", hidden])
     assert (ended.returncode, ended.stdout) == (2, "")
-    assert "jobseal[mcp]" in ended.stderr
+    assert "the extra `mcp`" in ended.stderr

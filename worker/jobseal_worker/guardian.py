@@ -4,11 +4,13 @@ python -m jobseal_worker.guardian WORKER_PID FOLDER
 """
 
 import os
+import select
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from jobseal_worker import board, processes
@@ -34,6 +36,10 @@ def clear(folder: Path) -> None:
 
 def main(worker: int, folder: Path) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a service manager may send it to all, and the worker drains
+    with suppress(AttributeError, OSError):  # only Linux has it
+        ended = os.pidfd_open(worker)
+        if os.getppid() == worker:  # or the number may be another process's by now
+            select.select([ended], [], [])
     while os.getppid() == worker:
         time.sleep(0.1)
     clear(folder)

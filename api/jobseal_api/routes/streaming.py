@@ -83,7 +83,7 @@ async def _stream(
     async with watch.switchboard(ledger).listen(ledger.keys("job_channel", id)) as change:
         while True:
             try:
-                if time.monotonic() - checked > RECHECK:
+                if time.monotonic() - checked >= RECHECK:
                     await permit()
                     checked = time.monotonic()
                 tail = await ledger.arun(jobs.events(id, None, cursor, limits.PAGE_ITEMS))
@@ -105,4 +105,4 @@ async def _stream(
             if not tail.page.next_cursor:
                 if tail.state in SETTLED:
                     return
-                await change(KEEP_ALIVE)
+                await change(checked + RECHECK - time.monotonic())

@@ -20,7 +20,7 @@ def mcp(
     """Offer the tools that the key may use to an agent, as an MCP server on standard input and output."""
     if not (find_spec("mcp") and find_spec("mcp_types")):  # version 1 of the SDK has only the first
         raise JobsealError(
-            "misconfigured", "`jobseal mcp` needs version 2 of the MCP SDK.", "Run `pip install 'jobseal[mcp]'`."
+            "misconfigured", "`jobseal mcp` needs version 2 of the MCP SDK.", "Install jobseal with the extra `mcp`."
         )
     from jobseal_cli.mcp.server import serve
 

@@ -84,6 +84,10 @@ def retire(skill: Named, shared: Shared = False, tenant: Tenant = None, as_json:
 def attach(skill: Named, to: Target, shared: Shared = False, tenant: Tenant = None, as_json: AsJson = False) -> None:
     """Have a skill apply wherever an agent, tool, provider or phase is involved. A version pins it."""
     _change("attach", skill, as_json, to=to, shared=shared, tenant=tenant)
+    kind, _, name = to.partition(":")
+    # Not refused, since guidance may be put in place before the deploy that brings its tool.
+    if kind in ("agent", "tool") and all(tool.name != name for tool in jobseal.Client().tools().tools):
+        output.say(f"There is no {kind} `{name}` at present. If that is a slip, detach it.", "yellow")
 
 
 @cli.command()
@@ -133,7 +137,7 @@ def _show(items: list[dict[str, Any]], as_json: bool) -> None:
         print(json.dumps({"items": items}, indent=2))
     elif items:
         rows = map(_row, map(SkillInfo.model_validate, items))
-        output.table(rows, "SKILL", "TENANT", "ACTIVE", "NEWEST", "ATTACHED TO", "", whole=4)
+        output.table(rows, "SKILL", "TENANT", "ACTIVE", "NEWEST", "ATTACHED TO", "ABOUT", whole=4)
     else:
         output.say("No skills. `jobseal skills import FOLDER` adds some.")
 

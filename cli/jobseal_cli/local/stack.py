@@ -36,6 +36,7 @@ appendfsync always
 save ""
 maxmemory-policy noeviction
 logfile redis.log
+hz 2
 """
 
 
@@ -86,7 +87,8 @@ class Stack:
         }
         for name, options in commands.items():
             services.append(self._service(name, [*options, "--log-level", "warning"]))
-        self._await("the API", lambda: httpx.get(f"{values['url']}/readyz", trust_env=False).is_success)
+        with httpx.Client(trust_env=False) as http:  # one, since each would load the certificates again
+            self._await("the API", lambda: http.get(f"{values['url']}/readyz").is_success)
         self._await("the worker and the poller", lambda: self._joined(services))
         if plan.flower:
             flower = urlsplit(values["flower"])

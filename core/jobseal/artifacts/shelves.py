@@ -122,7 +122,7 @@ class Remote(Shelf):
         try:
             system, root = fsspec.core.url_to_fs(self._url, use_listings_cache=False)
         except (ImportError, ValueError) as error:
-            advice = "Install the store's fsspec package; for S3 that is the extra `jobseal[s3]`."
+            advice = "Install the store's fsspec package; for S3 that is the extra `s3`."
             raise JobsealError("misconfigured", f"{self.location} cannot be opened: {error}.", advice) from None
         return system, root
 

@@ -98,6 +98,7 @@ TEMPLATES = {
     # Channels
     "job_channel": "changed:{}",
     "worker_channel": "attention:{}",
+    "scheduler_channel": "due",
 }
 
 

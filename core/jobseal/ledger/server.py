@@ -15,7 +15,8 @@ _WAIT_MS = 1500  # `appendfsync everysec` may take a whole second; the socket ti
 
 @dataclass(frozen=True)
 class Server:
-    version: tuple[int, ...]
+    product: str  # with its own version
+    version: tuple[int, ...]  # of the Redis that it is, or stands in for
     policy: str
     append_only: bool
     fsync: str | None  # None where CONFIG is not allowed, as on most managed services
@@ -27,7 +28,7 @@ class Server:
 
     def check(self) -> None:
         if self.version < OLDEST:
-            raise _unsuitable(f"Redis {'.'.join(map(str, self.version))} is too old.", "Use 7.0 or later, or Valkey.")
+            raise _unsuitable(f"{self.product} is too old.", "Use 7.0 or later, or Valkey.")
         if self.cluster:
             raise _unsuitable("Redis Cluster is not supported.", "Use one primary, with Sentinel for failover.")
         if self.policy != "noeviction":
@@ -76,6 +77,7 @@ def inspect(keys: Keys) -> Exchange[Server]:
     except (ResponseError, IndexError):
         fsync = None
     return Server(
+        product=f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info['redis_version']}",
         version=tuple(int(part) for part in info["redis_version"].split(".")[:3]),
         policy=info.get("maxmemory_policy", "noeviction"),
         append_only=info.get("aof_enabled") == "1",

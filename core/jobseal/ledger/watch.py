@@ -1,6 +1,7 @@
 """Waiting for a job to change.
 
 A message is only a nudge to read the ledger again. Waiters also look once a second, so a lost one costs time only.
+Where one event loop has hundreds of them, each looks less often.
 """
 
 import asyncio
@@ -16,6 +17,8 @@ from jobseal.ledger import pools
 from jobseal.ledger.link import Ledger
 
 RECHECK = 1.0
+CROWDED_RECHECK = 5.0
+RECHECKS = 400  # a second, of one event loop's waiters together
 
 
 @contextmanager
@@ -66,7 +69,7 @@ class Switchboard:
                 if self._task is None or self._task.done():
                     self._task = asyncio.create_task(self._serve())
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(seconds, RECHECK)):
+                async with asyncio.timeout(min(seconds, max(RECHECK, len(self._waiters) / RECHECKS), CROWDED_RECHECK)):
                     await nudge.wait()
             nudge.clear()
 

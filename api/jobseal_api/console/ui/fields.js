@@ -114,7 +114,7 @@ function controlFor(schema, items, name) {
     return { control, read: () => choices[control.value] };
   }
   if (schema.type === "string") {
-    const control = schema.format ? h("input", { placeholder }) : h("textarea", { rows: 1, placeholder });
+    const control = schema.format ? h("input", { placeholder }) : h("textarea", { rows: 1, placeholder, onkeydown });
     return { control, read: () => control.value, hint: schema.format };
   }
   const numeric = schema.type === "integer" || schema.type === "number";
@@ -132,4 +132,11 @@ function controlFor(schema, items, name) {
     }
   };
   return { control, read, hint };
+}
+
+/** A field of one line looks like any other, so Enter submits. Shift-Enter begins a second line. */
+function onkeydown(event) {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.target.value.includes("\n")) return;
+  event.preventDefault();
+  event.target.form.requestSubmit();
 }

@@ -15,11 +15,19 @@ export function value(given) {
 }
 
 function single(given) {
-  if (typeof given === "string") return h("span.string", given);
+  if (typeof given === "string") return h("span.string", withEdges(given));
   if (isFile(given)) return file(given);
   if (Array.isArray(given) && given.length && given.every(isFile)) return given.map(file);
   const line = JSON.stringify(given);
   return h("pre", line.length <= 72 ? line : JSON.stringify(given, null, 2));
+}
+
+/** A line break at either end is easily missed, so there it is spelled out. */
+function withEdges(text) {
+  const start = text.length - text.trimStart().length;
+  const end = Math.max(start, text.trimEnd().length);
+  const spelled = (edge) => JSON.stringify(edge).slice(1, -1);
+  return spelled(text.slice(0, start)) + text.slice(start, end) + spelled(text.slice(end));
 }
 
 function file({ name, media_type, size: bytes, sha256, ...rest }) {

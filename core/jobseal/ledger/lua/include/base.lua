@@ -29,7 +29,17 @@ local function items(text)
   return string.gmatch(text or '', '[^,]+')
 end
 
+local nudged = false
+
+-- A resting scheduler looks once a second, so it must be told of what is due sooner.
+local function due_at(time)
+  if nudged or time > now + 1500 then return end
+  nudged = true
+  redis.call('PUBLISH', K.scheduler_channel, '')
+end
+
 -- Have the scheduler look again, by `time`: at one gate's parked lines, or with '*' at every lane that was held.
 local function revisit(what, time)
   redis.call('ZADD', K.revisits, 'LT', time, what)
+  due_at(time)
 end

@@ -10,7 +10,9 @@ end
 
 local function watch_the_time(job)
   local time = last_start(job)
-  if time then redis.call('ZADD', K.last_starts, time, job.id) end
+  if not time then return end
+  redis.call('ZADD', K.last_starts, time, job.id)
+  due_at(time)
 end
 
 -- For a job that is in no line.

@@ -7,6 +7,7 @@ local chores_added = false
 local function add_chore(what, subject)
   redis.call('RPUSH', K.chores, what .. ' ' .. subject .. ' 0')
   chores_added = true
+  due_at(now)
 end
 
 local function tell_waiters(target)
@@ -23,4 +24,5 @@ local function post(owner, type)
   redis.call('ZADD', K.deliveries(owner.tenant), count, id)
   redis.call('ZADD', K.outbox(host), now, id)
   redis.call('ZADD', K.hosts, 'LT', now, host)
+  due_at(now)
 end

@@ -19,6 +19,7 @@ local function enqueue_after(job, delay, fields, data)
   fields.due = now + delay
   move(job, 'scheduled', fields, data)
   redis.call('ZADD', K.scheduled, job.due, job.id)
+  due_at(job.due)
 end
 
 -- Take a job that has not started out of line.
