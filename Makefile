@@ -10,11 +10,12 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 demo: .venv/.runtime
 	@$(BIN)/jobseal demo --install-redis $(IMAGES)
 
-# The fault tests hold the product to deadlines, so they run apart. Those that keep the cores busy run alone.
+# Most tests wait more than they work. The fault tests hold the product to deadlines, so they run apart.
+# Those that keep the cores busy run alone.
 BUSY := tests/faults/test_processes.py tests/faults/test_stopping.py
 test: .venv/.dev redis
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/faults
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/faults $(addprefix --ignore ,$(BUSY))
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --ignore tests/faults
+	$(BIN)/pytest --numprocesses 4 tests/faults $(addprefix --ignore ,$(BUSY))
 	$(BIN)/pytest $(BUSY)
 
 lint: .venv/.dev

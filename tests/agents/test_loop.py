@@ -165,9 +165,9 @@ def test_the_limit_on_steps(office, key):
 
 
 def test_a_run_that_spends_its_steps_on_invalid_output_says_so(office, key):
-    job, _ = office.run("frugal", key, *(use(("no_such_tool", {})) for _ in range(8)))
+    job, _ = office.run("frugal", key, *(Say("decide", "Sure!") for _ in range(8)))
     assert job.error.code == "limit_reached"
-    assert "Your decision was invalid, so nothing was done: `tool` must be one of" in job.error.message
+    assert "Your decision was invalid" in job.error.message and "not valid JSON" in job.error.message
 
 
 def test_the_limit_on_tokens_stops_before_a_call_that_might_pass_it(office, key):

@@ -464,7 +464,8 @@ class Ledger(RuleBasedStateMachine):
         self.run(fleet.release_due())
         self.holds()
         self.moves.update(move for _, move in self.made)
-        self.run(fleet.purge(0))
+        while self.cluster.ledger.run(fleet.purge(0)):  # a bounded number at a time, so a repeat may do more
+            pass
         assert set(self.redis.keys()) - {self.keys("totals")} == {self.keys("meta")}
 
 

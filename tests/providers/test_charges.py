@@ -46,7 +46,7 @@ def test_no_double_charges(new_cluster, simulate, monkeypatch, count, kills):
 
     def phases(poller):
         redis, keys = cluster.redis.client, cluster.ledger.keys
-        ids = [id for key in redis.keys(keys("leases", f"*-{poller.pid}-*")) for id in redis.hkeys(key)]
+        ids = [id for key in redis.keys(keys("leases", f"*-{poller.pid}@*")) for id in redis.hkeys(key)]
         return [redis.hget(keys("job", id), "phase") for id in ids]
 
     def kill_in(phase):

@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.harness.waiting import reaches
+
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth"
 
