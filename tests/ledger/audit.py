@@ -99,7 +99,7 @@ def check(ledger):
         )
 
     # The indexes agree with the records.
-    assert set(single("all")) == set(jobs) == set(ledger["call"]) >= ledger["data"].keys() | ledger["events"].keys()
+    assert set(jobs) == set(ledger["call"]) >= ledger["data"].keys() | ledger["events"].keys()
     for field in ("state", "tenant"):
         assert members(f"by_{field}") == grouped(lambda job, field=field: job[field])
     aliased = grouped(lambda job: job["alias"], lambda job: "alias" in job)

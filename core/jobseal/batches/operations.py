@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from jobseal.deployment import Deployment
     from jobseal.tools.spec import Spec
 
-ROWS_AT_ONCE = 50  # in one script
+ROWS_AT_ONCE = 25  # in one script
 
 
 @dataclass(frozen=True)
@@ -174,7 +174,7 @@ def page(tenant: str | None, cursor: str | None, limit: int) -> Flow[Page[BatchI
 def rows(id: str, cursor: str | None, limit: int, states: Sequence[str] = ()) -> Flow[Page[BatchRow]]:
     """In the order of the file. With `states`, only the rows whose latest job is in one of them."""
     first, items = jobs.position(cursor) or 0, list[BatchRow]()
-    for _ in range(100):
+    for _ in range(200):
         count = min(limit - len(items), ROWS_AT_ONCE)
         found = accepted((yield call("batch_rows", id=id, first=first, limit=count, states=",".join(states))))
         for index, row in enumerate(found, first + 1):

@@ -104,7 +104,7 @@ def condemn(tenant: str, sha256: str) -> Flow[bool]:
 
 
 def overview() -> Flow[Overview]:
-    workers, counts, silence = yield call("overview", states=canonical.plain(STATES))
+    workers, counts, silence = yield call("overview")
     members = [Member(id, Offer(**json.loads(offer)), json.loads(about), held) for id, offer, about, held in workers]
     return Overview(members, dict(zip(STATES, counts, strict=True)), None if silence < 0 else silence / 1000)
 

@@ -73,8 +73,8 @@ def page(
     conditions["until_"] = where.until and round(where.until.timestamp() * 1000)
     found: list[Stored] = []
     before = position(cursor)
-    for _ in range(20):
-        rows, before = yield call("list", **conditions, home=home, before=before, limit=min(limit - len(found), 100))
+    for _ in range(50):
+        rows, before = yield call("list", **conditions, home=home, before=before, limit=min(limit - len(found), 50))
         found += map(Stored.parse, rows)
         if not before or len(found) == limit or sum(len(v) for s in found for v in s.data.values()) > 2**24:
             break

@@ -55,7 +55,6 @@ TEMPLATES = {
     "hosts": "hosts",  # those digests, by their first due time
     "finished_deliveries": "finished-deliveries",  # by end time
     # Listing: job ids in order of admission
-    "all": "index",
     "by_state": "index:state:{}",
     "by_tool": "index:tool:{}",
     "by_tenant": "index:tenant:{}",

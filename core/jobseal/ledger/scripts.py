@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from jobseal import limits
+from jobseal.jobs.records import STATES
 from jobseal.ledger import assembling
 from jobseal.ledger.keys import Keys
 
@@ -17,6 +18,7 @@ T = TypeVar("T")
 _CONSTANTS = {
     "FORMAT": FORMAT,
     "LATENCY_BUCKETS": f"{{{', '.join(map(str, limits.LATENCY_BUCKETS))}}}",
+    "STATES": f"{{{', '.join(map(repr, STATES))}}}",
     **{name: value for name, value in vars(limits).items() if type(value) is int},
 }
 

@@ -2,32 +2,24 @@
 -- archive's segments that hold the rest. It is one script so that a job on its way to the archive is never missed.
 -- Out: {the lowest number covered, dossiers, journal entries, segments, now}.
 --- in: before:number floor:number tool tenant state fingerprint id
---- use: dossier
+--- use: dossier listing
 --- flags: no-writes
 
-local SCAN, JOBS, BYTES = 1000, 60, 1048576
+local SCAN, JOBS, BYTES = 400, 60, 1048576
 
 local top = math.min(A.before or math.huge, 2 ^ 50) - 1
 local floor = A.floor or 0
-
-local function within(key, limit)
-  return redis.call('ZRANGE', key, top, floor, 'BYSCORE', 'REV', 'LIMIT', 0, limit, 'WITHSCORES')
-end
 
 local newest = redis.call('ZRANGE', K.archive, math.floor(top / ARCHIVE_BLOCK), '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1,
   'WITHSCORES')
 local block = tonumber(newest[2])
 if block then floor = math.max(floor, block * ARCHIVE_BLOCK) end
 
-local entries = A.id and {} or within(K.journal, 200)
+local entries = A.id and {} or newest_in({K.journal}, top, floor, 200)
 if #entries == 400 then floor = tonumber(entries[400]) end
 
-local index, size = K.all, math.huge
-for field, key in pairs({state = K.by_state, tool = K.by_tool, tenant = K.by_tenant}) do
-  local count = A[field] and redis.call('ZCARD', key(A[field]))
-  if count and count < size then index, size = key(A[field]), count end
-end
-local ids = A.id and {A.id, redis.call('ZSCORE', K.all, A.id) or -1} or within(index, SCAN)
+local ids = A.id and {A.id, tonumber(redis.call('HGET', K.job(A.id), 'seq')) or -1}
+  or newest_in(indexes_for({state = K.by_state, tool = K.by_tool, tenant = K.by_tenant}), top, floor, SCAN)
 if #ids == 2 * SCAN then floor = tonumber(ids[#ids]) end
 
 local dossiers, bytes = {}, 0

@@ -3,18 +3,14 @@
 -- `batch` is an id, or a name within `tenant` or else `home`.
 -- Out: {views, the place to go on from or 0}.
 --- in: home state tool version tenant batch parent held code cause since:number until_:number before:number limit:number
---- use: view
+--- use: listing view
 --- flags: no-writes
 
-local SCAN, BYTES = 1000, 4194304
+local SCAN, BYTES = 400, 4194304
 
 if A.batch then A.batch = redis.call('GET', K.batch_name(A.tenant or A.home or 'default', A.batch)) or A.batch end
 
-local index, size = K.all, math.huge
-for field, key in pairs({state = K.by_state, tool = K.by_tool, tenant = K.by_tenant, batch = K.by_batch, parent = K.children}) do
-  local count = A[field] and redis.call('ZCARD', key(A[field]))
-  if count and count < size then index, size = key(A[field]), count end
-end
+local indexes = indexes_for({state = K.by_state, tool = K.by_tool, tenant = K.by_tenant, batch = K.by_batch, parent = K.children})
 
 local FIELDS = {'state', 'tool', 'version', 'tenant', 'batch', 'parent', 'code', 'cause', 'changed'}
 local function matches(id)
@@ -33,7 +29,7 @@ local function matches(id)
 end
 
 local from = A.before and string.format('(%d', A.before) or '+inf'
-local entries = redis.call('ZRANGE', index, from, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, SCAN + 1, 'WITHSCORES')
+local entries = newest_in(indexes, from, '-inf', SCAN + 1)
 local views, bytes = {}, 0
 for i = 1, #entries, 2 do
   if #views == A.limit or bytes > BYTES or i > 2 * SCAN then return {views, tonumber(entries[i - 1])} end

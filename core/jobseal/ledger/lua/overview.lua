@@ -1,6 +1,5 @@
--- The fleet, and the number of jobs in each of `states` (a JSON list).
+-- The fleet, and the number of jobs in each state.
 -- Out: {live workers as {id, offer, about, leases held}, counts, milliseconds since a scheduler ran or -1}.
---- in: states
 --- use: base
 --- flags: no-writes
 
@@ -9,6 +8,6 @@ for _, id in ipairs(redis.call('ZRANGE', K.workers, now, '+inf', 'BYSCORE', 'LIM
   local offer, about = unpack(redis.call('HMGET', K.worker(id), 'offer', 'about'))
   if offer then workers[#workers + 1] = {id, offer, about, redis.call('HLEN', K.leases(id))} end
 end
-for i, state in ipairs(cjson.decode(A.states)) do counts[i] = redis.call('ZCARD', K.by_state(state)) end
+for i, state in ipairs(STATES) do counts[i] = redis.call('ZCARD', K.by_state(state)) end
 local pulse = redis.call('HGET', K.meta, 'pulse')
 return {workers, counts, pulse and now - pulse or -1}

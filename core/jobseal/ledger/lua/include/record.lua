@@ -35,7 +35,7 @@ end
 
 -- The lists that a job is in for as long as it is kept.
 local function indexes_of(job)
-  local indexes = {K.all, K.by_tenant(job.tenant or ''), K.by_tool(job.tool or '')}
+  local indexes = {K.by_tenant(job.tenant or ''), K.by_tool(job.tool or '')}
   indexes[#indexes + 1] = job.alias and K.by_tool(job.alias)
   indexes[#indexes + 1] = job.batch and K.by_batch(job.batch)
   return indexes
