@@ -4,6 +4,7 @@ On a fresh Redis, 4,000 no-op jobs are submitted one by one, then run by two slo
 retention uses. Redis's CPU, user and system, is read around each step. For the run, the readings start once a fifth of
 the jobs are done, so that start-up is left out. The worker's CPU is that of all its processes. No scheduler runs, since
 its cost goes by time and not by job. What one Redis carries is a core divided by the sum: a ceiling, not a measurement.
+Redis's memory is read before the first submit and before the removal.
 """
 
 import time
@@ -22,8 +23,10 @@ REDIS, PYTHON = "Redis's CPU for a job, µs", "Python's CPU for a job, µs"
 def run(plan: Plan, report: Report) -> None:
     for _ in range(plan.rounds):
         with Jobseal.fresh() as system:
+            empty = gauges.redis_bytes(system.cluster.redis)
             tickets, submit, client = submitting(system, plan.size(4000, least=500))
             running, worker = draining(system, tickets)
+            kept = (gauges.redis_bytes(system.cluster.redis) - empty) / len(tickets)
             removal = removing(system, len(tickets))
         total = submit + running + removal
         for step, seconds in {"in all": total, "submit": submit, "run": running, "removal": removal}.items():
@@ -31,6 +34,7 @@ def run(plan: Plan, report: Report) -> None:
         report.add(PYTHON, "worker", 1e6 * worker)
         report.add(PYTHON, "submitter", 1e6 * client)
         report.add("Ceiling of one Redis, jobs/s", "jobseal", 1 / total)
+        report.add("Redis's memory for a finished job, bytes", "jobseal", kept)
 
 
 def submitting(system: Jobseal, count: int) -> tuple[list[str], float, float]:

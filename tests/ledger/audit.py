@@ -116,7 +116,8 @@ def check(ledger):
     assert members("in_flight") == flying
     handles = {(job["provider"], job["handle"], id) for id, job in jobs.items() if "handle" in job}
     assert {(name, *entry) for name, known in ledger["handles"].items() for entry in known.items()} <= handles
-    assert ledger["holds"].keys() <= jobs.keys() | ledger["batch"].keys()
+    schedules = {f"schedule:{id}" for id in single("schedules")}
+    assert ledger["holds"].keys() <= jobs.keys() | ledger["batch"].keys() | schedules
     assert single("held") == {file: str(n) for file, n in Counter(chain(*ledger["holds"].values())).items()}
 
     # Each job that is not settled is in exactly one place from which it will move on.

@@ -1,7 +1,13 @@
 import itertools
 import json
+import time
 
 from jobseal import access
+from jobseal.guards.actor import CODE
+from jobseal.jobs.records import JobFilter
+from jobseal.ledger import fleet, jobs
+from jobseal.schedules import timetable
+from jobseal.schedules.records import Owned
 from tests.harness.waiting import until
 
 
@@ -63,3 +69,53 @@ def test_setting_a_schedule_again_loses_no_tick(new_cluster):
         http.post("/v1/schedules", json=body).raise_for_status()
         cluster.spawn("scheduler")
         assert until(lambda: http.get("/v1/jobs").json()["items"])[-1]["scheduled_for"] <= first
+
+
+def test_a_stored_schedule_holds_the_files_of_its_input(new_cluster):
+    cluster = new_cluster()
+    cluster.api()
+    first, second = (cluster.app.upload(name.encode(), name=name) for name in "ab")
+    run, redis = cluster.ledger.run, cluster.redis.client
+
+    def collectable():
+        found = [file.name for file in (first, second) if run(fleet.condemn("default", file.sha256))]
+        redis.delete(*(cluster.ledger.keys("condemned", f"default/{file.sha256}") for file in (first, second)))
+        return found
+
+    def put(file):
+        body = {"name": "s", "tool": "shout", "input": {"file": file.model_dump(mode="json")}, "cron": "0 0 1 1 *"}
+        return http.post("/v1/schedules", json=body)
+
+    with cluster.http() as http:
+        put(first).raise_for_status()
+        assert run(timetable.reseal(cluster.deployment)) == 1
+        assert collectable() == ["b"]
+        assert run(fleet.condemn("default", second.sha256))
+        assert put(second).json()["code"] == "storage_unavailable"
+        assert collectable() == ["b"]
+        put(second).raise_for_status()
+        assert collectable() == ["a"]
+        http.delete("/v1/schedules/s").raise_for_status()
+        assert collectable() == ["a", "b"]
+
+
+def test_a_new_timing_in_code_makes_up_for_no_tick_before_it(cluster, monkeypatch):
+    hour, deployment, run = 3_600_000, cluster.deployment, cluster.ledger.run
+    midnight = (time.time_ns() // 10**6 // (24 * hour) + 2) * 24 * hour
+
+    def ticks_after(cron, now):
+        """A scheduler with that timing takes a look. Gives the ticks of all jobs so far, in hours from midnight."""
+        schedule = Owned(name="s", tool="add", input={"a": 1}, cron=cron, tenant="default", principal=CODE, mode="full")
+        monkeypatch.setitem(deployment.catalog.schedules, schedule.id, schedule)
+        _, (state,) = run(timetable.states([schedule.id]))
+        run(timetable.advance(deployment, schedule, state, midnight + round(now * hour)))
+        found, _ = run(jobs.page(JobFilter(), None, 10))
+        return sorted((job.info().scheduled_for.timestamp() * 1000 - midnight) / hour for job in found)
+
+    six, nine = "0 6 * * *", "0 9 * * *"
+    assert ticks_after(six, 0) == []
+    assert ticks_after(six, 7) == [6]  # missed, and made up for
+    assert ticks_after(nine, 12) == [6]
+    assert ticks_after(nine, 24 + 12) == [6, 24 + 9]  # from its deploy on, the new timing can miss one too
+    assert ticks_after(six, 48 + 9.001) == [6, 24 + 9]  # an old scheduler, just ahead of a new one
+    assert ticks_after(nine, 48 + 9.002) == [6, 24 + 9, 48 + 9]

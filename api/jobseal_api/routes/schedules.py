@@ -28,12 +28,12 @@ async def put_schedule(body: NewSchedule, caller: Authenticated) -> ScheduleInfo
     spec, tenant = caller.spec(body.tool), caller.tenant(body.tenant)
     owner: dict[str, Any] = {"tenant": tenant, "principal": caller.key.principal, "mode": caller.key.mode}
     schedule = Owned(**body.model_dump(exclude={"confirm"}) | owner)
-    await asyncio.to_thread(timetable.order_for, caller.deployment, schedule)
+    order = await asyncio.to_thread(timetable.order_for, caller.deployment, schedule)
     if spec.declared.effect != "read" and not body.confirm:
         raise JobsealError("confirmation_required", f"`{spec.name}` has the effect `{spec.declared.effect}`.")
     if old := (await caller.run(timetable.infos(caller.deployment, tenant))).get(schedule.id):
         _must_have(caller, old)
-    await caller.run(timetable.put(caller.deployment, schedule))
+    await caller.run(timetable.put(caller.deployment, schedule, order.files))
     await caller.acted("schedule_set", schedule=schedule.id, tool=body.tool)
     return await _find(caller, body.name, tenant)
 

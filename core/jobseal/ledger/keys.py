@@ -74,7 +74,7 @@ TEMPLATES = {
     "in_flight": "in-flight:{}",  # per provider: the set of its running and generating jobs
     "handles": "handles:{}",  # per provider, a hash: digest of its id for a generation -> job id
     # Files, each known as TENANT/SHA256
-    "holds": "holds:{}",  # per job or batch: the set of files that it takes or made
+    "holds": "holds:{}",  # per job, batch or `schedule:ID`: the set of files that it takes or made
     "held": "held",  # hash: file -> how many jobs hold it
     "condemned": "condemned:{}",  # a file that is being deleted; expires
     # Skills, per tenant and * for the shared ones

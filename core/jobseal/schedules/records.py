@@ -91,6 +91,10 @@ class Owned(Schedule):
     def id(self) -> str:
         return f"{self.tenant}/{self.name}"
 
+    @property
+    def timing(self) -> str:
+        return f"{self.cron or self.every} {self.tz}"
+
 
 class ScheduleInfo(Schedule):
     source: Literal["code", "api"]

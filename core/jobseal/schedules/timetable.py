@@ -14,7 +14,7 @@ from jobseal.ledger import journal
 from jobseal.ledger.refusals import accepted
 from jobseal.ledger.scripts import Flow, call, durable_call
 from jobseal.ledger.views import moment, pairs
-from jobseal.schedules.records import Owned, Schedule, ScheduleInfo
+from jobseal.schedules.records import ON_TIME, Owned, Schedule, ScheduleInfo
 from jobseal.snapshots.order import Options, Order
 from jobseal.snapshots.prepare import prepare
 
@@ -64,12 +64,13 @@ def infos(deployment: Deployment, tenant: str | None) -> Flow[dict[str, Schedule
     return found
 
 
-def put(deployment: Deployment, schedule: Owned) -> Flow[None]:
+def put(deployment: Deployment, schedule: Owned, files: str | None) -> Flow[None]:
+    """`files` are those of its order, or None to keep the ones it has."""
     _not_in_code(deployment, schedule.id)
     if len(body := schedule.model_dump_json()) > limits.SCHEDULE_BYTES:
         raise JobsealError("too_large", f"A schedule may have {limits.SCHEDULE_BYTES:,} bytes.")
     record = f"{deployment.sealer.seal('schedule', f'{schedule.id} {body}')} {body}"
-    accepted((yield durable_call("schedule_write", id=schedule.id, record=record)))
+    accepted((yield durable_call("schedule_write", id=schedule.id, record=record, files=files, resealed=files is None)))
 
 
 def steer(deployment: Deployment, id: str, action: Literal["pause", "resume", "remove"]) -> Flow[None]:
@@ -82,7 +83,7 @@ def reseal(deployment: Deployment) -> Flow[int]:
     _, _, every = yield from read(deployment)
     stored = [schedule for id, schedule in (every or {}).items() if id not in deployment.catalog.schedules]
     for schedule in stored:
-        yield from put(deployment, schedule)
+        yield from put(deployment, schedule, None)
     return len(stored)
 
 
@@ -103,6 +104,10 @@ def advance(deployment: Deployment, schedule: Owned, state: State, now: int) -> 
     """Take the schedule's next tick, if it has come and no other scheduler is first."""
     if "last" not in state:
         return (yield from _tick(schedule))
+    if schedule.id in deployment.catalog.schedules and state.get("timing") != schedule.timing:
+        # The new timing missed nothing before it was deployed. A tick that is on time is left, since old and new
+        # schedulers may take turns here during the deploy.
+        state = yield from _tick(schedule, previous=state["last"], tick=max(state["last"], now - ON_TIME))
     due = None if state.get("paused") else schedule.due(state["last"], now)
     if due is None:
         return state
@@ -129,7 +134,8 @@ def advance(deployment: Deployment, schedule: Owned, state: State, now: int) -> 
 
 
 def _tick(schedule: Owned, **terms: Any) -> Flow[State]:
-    return dict(json.loads(accepted((yield durable_call("schedule_tick", id=schedule.id, **terms)))))
+    reply = yield durable_call("schedule_tick", id=schedule.id, timing=schedule.timing, **terms)
+    return dict(json.loads(accepted(reply)))
 
 
 def _still_allowed(deployment: Deployment, schedule: Owned) -> Flow[None]:

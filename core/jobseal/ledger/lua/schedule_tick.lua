@@ -1,15 +1,16 @@
 -- Move a schedule on from the tick `previous` to `tick`, and admit that tick's `order`. Only one caller can.
 -- Without an order the tick is passed over, perhaps for an `error`. Without a tick, the schedule is only begun.
+-- `timing` is kept, so that a scheduler can tell when the code has changed it.
 -- Out: {'ok', its state as JSON} or a refusal, after which the tick is still to come.
---- in: id previous:number tick:number order error skip_if_busy max_backlog:number
+--- in: id timing previous:number tick:number order error skip_if_busy max_backlog:number
 --- use: admission
 --- flags: none
 
 local state = cjson.decode(redis.call('HGET', K.ticks, A.id) or '{}')
 if not state.last then
-  state.last = now
+  state.last, state.timing = now, A.timing
 elseif A.tick and state.last == A.previous and not state.paused then
-  state.last, state.error = A.tick, A.error
+  state.last, state.error, state.timing = A.tick, A.error, A.timing
   if A.order and A.skip_if_busy and state.job and not outcome_of(state.job) then
     state.skipped = number(state.skipped) + 1
   elseif A.order then

@@ -22,9 +22,7 @@ local function obstacle(order, max_backlog)
   for target in items(record.after) do
     if redis.call('HGET', target_key(target), 'tenant') ~= record.tenant then return {'no_upstream', target} end
   end
-  for sha256 in items(order.files) do
-    if redis.call('EXISTS', K.condemned(record.tenant .. '/' .. sha256)) == 1 then return {'being_collected'} end
-  end
+  if order.files and any_condemned(record.tenant, order.files) then return {'being_collected'} end
   -- Children are let in: their parents are part of the backlog, and could never leave it without them.
   local backlog, cap = unpack(redis.call('HMGET', K.tenant(record.tenant), 'backlog', 'max_backlog'))
   cap = tonumber(cap) or max_backlog

@@ -1,4 +1,11 @@
--- Which stored files the jobs refer to. A file is `TENANT/SHA256`.
+-- Which stored files the jobs, batches and schedules refer to. A file is `TENANT/SHA256`.
+--- use: base
+
+local function any_condemned(tenant, hashes)
+  for sha256 in items(hashes) do
+    if redis.call('EXISTS', K.condemned(tenant .. '/' .. sha256)) == 1 then return true end
+  end
+end
 
 local function hold_file(job, sha256)
   local file = (job.tenant or '') .. '/' .. sha256
