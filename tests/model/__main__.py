@@ -33,10 +33,11 @@ def try_out(cluster, client, agent):
         assert all(child.state == "succeeded" for child in children), children
         calls = [(child.tool, child.input) for child in children if not child.tool.endswith(".model")]
         said = info.result["text"] if info.result else f"[{info.error.code}]"
-        scores.append((calls[:1] == needed, calls == needed, bool(info.result) and fact in said and "<" not in said))
+        scores.append((calls[:1] == needed, calls == needed, bool(fact) and fact in said and "<" not in said))
         print(f"{agent.name}: {request} ({time.monotonic() - began:.0f} s)\n  {calls}\n  {said!r}", flush=True)
     first, only, told = map(sum, zip(*scores, strict=True))
-    print(f"{agent.name}, of {len(CASES)}: {first} began right, {only} made just the right calls, {told} told the fact")
+    print(f"{agent.name}, of {len(CASES)}: {first} began right, {only} made just the right calls")
+    print(f"{agent.name}, of {sum(bool(fact) for *_, fact in CASES)}: {told} told what the tool returned")
     assert first, "no request began right, which even the smallest model manages"
 
 
