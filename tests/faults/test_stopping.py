@@ -94,7 +94,7 @@ def test_whatever_a_tool_is_doing_it_is_stopped_by_the_end_of_the_grace(sturdy, 
         assert (error.code, "had to be killed" in error.message) == (state if cause == "cancel" else cause, killed), how
         assert killed or sturdy.effects("finally", f"{cause} {how}")
     ticks = sturdy.effects("tick", f"{cause} swallows")
-    assert ticks[-1].at < told["swallows"] + GRACE
+    assert GRACE - 1 < ticks[-1].at - told["swallows"] < GRACE
 
     # Every slot is free again: seven jobs run at once.
     again = [sturdy.tools.gated.submit(f"after {cause}") for _ in WAYS]

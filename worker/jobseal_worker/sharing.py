@@ -16,6 +16,7 @@ from jobseal.running.attempt import arun_attempt, killed
 from jobseal.running.loop import wrapper
 from jobseal_worker.board import NOBODY, AbortOrder
 from jobseal_worker.crowd import TICK, Crowd
+from jobseal_worker.grace import kill_after
 from jobseal_worker.observing import Observed
 from jobseal_worker.slot import SLICE, Slot
 
@@ -93,7 +94,7 @@ class Sharing(Crowd):
             if now >= job.abort.deadline:
                 job.abort.trip("timeout")
             if job.abort.reason:
-                job.kill_at = min(job.kill_at, now + self._grace - 2 * TICK)
+                job.kill_at = min(job.kill_at, now + kill_after(self._grace))
                 if now >= job.kill_at and job.abort.reason != "shutdown":  # then the supervisor kills them all
                     self._die(job, "did not stop within the grace")
             soonest = min(soonest, now if job.abort.reason else job.abort.deadline)

@@ -17,6 +17,7 @@ from jobseal.running.outcomes import failure
 from jobseal.signals import AbortReason, Effects
 from jobseal_worker import pool, processes
 from jobseal_worker.board import SUFFIX, AbortOrder, Board, Status, parse_token
+from jobseal_worker.grace import kill_after
 from jobseal_worker.slot import ABORT_SIGNAL, BLOCKED, Worker
 
 log = logging.getLogger("jobseal")
@@ -154,7 +155,7 @@ class Watchdog:
             slot.stopping = None  # a loop that had stalled is running again
         if (stopping := slot.stopping) and stopping.turn == status.turn:
             waited = now - stopping.since
-            if waited >= self._grace - 2 * TICK:  # early by a little, so that it is over when the grace ends
+            if waited >= kill_after(self._grace):
                 self._kill(slot, self._stopped(status, stopping.reason))
             elif waited >= self._grace / 2:
                 self._signal(slot, AbortOrder(stopping.turn, stopping.reason, insist=True))
