@@ -1,7 +1,7 @@
 """Planted secrets, looked for in everything that the services write."""
 
 import sys
-import threading
+from itertools import takewhile
 from pathlib import Path
 
 from jobseal import App, ToolError, testing
@@ -14,17 +14,8 @@ MASKED_URL = "https://user:[secret]@example.invalid/v1?page=2&access_token=[secr
 
 
 def test_a_secret_in_a_credential_an_exception_or_a_url_reaches_nothing(cluster):
-    heard, monitor = [], cluster.redis.client.monitor()
-
-    def listen():
-        """Every command that Redis is sent, which includes each Celery message and event."""
-        for command in monitor.listen():
-            heard.append(command["command"])
-            if "the-end" in command["command"]:
-                return
-
-    with monitor:
-        (listener := threading.Thread(target=listen)).start()
+    # It hears every command that Redis is sent, which includes each Celery message and event.
+    with cluster.redis.client.monitor() as monitor:
         cluster.spawn("worker", "--concurrency", 1, "--log-level", "debug", **PLANTED)
         cluster.api()
         key = cluster.key()
@@ -35,7 +26,7 @@ def test_a_secret_in_a_credential_an_exception_or_a_url_reaches_nothing(cluster)
             http.post("/v1/jobs", json={"tool": f"https://x.invalid/?api_key={PLANTED['URL_PART']}"})
             served = http.get("/v1/history").text + http.get("/v1/jobs").text
         cluster.redis.client.echo("the-end")
-        listener.join()
+        heard = list(takewhile(lambda text: "the-end" not in text, (each["command"] for each in monitor.listen())))
 
     assert all("[secret]" in message for message in errors) and "page=2" in errors[1]
     assert any("jobseal.run" in command for command in heard) and "calling with" in served
