@@ -13,8 +13,10 @@ demo: .venv/.runtime
 # Most tests wait more than they work. The fault tests hold the product to deadlines, so they run apart.
 # Those that keep the cores busy run alone.
 BUSY := tests/faults/test_processes.py tests/faults/test_stopping.py
+# These start a process for each command, as a user does. To keep `test` under ten minutes, `integration` runs them.
+JOURNEYS := tests/services/test_cli.py tests/services/test_dev.py tests/services/test_docs.py
 test: .venv/.dev redis
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --ignore tests/faults
+	$(BIN)/pytest --numprocesses 4 --dist loadfile $(addprefix --ignore ,tests/faults $(JOURNEYS))
 	$(BIN)/pytest --numprocesses 4 tests/faults $(addprefix --ignore ,$(BUSY))
 	$(BIN)/pytest $(BUSY)
 
@@ -27,6 +29,7 @@ lint: .venv/.dev
 # Needs git, a package index, apt for programs that are missing, and micromamba, mamba or conda for the S3 server
 # and kustomize. The tests make network namespaces, which takes root or unprivileged user namespaces.
 integration: programs .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweedfs/bin/weed .venv/kustomize/bin/kustomize redis
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(JOURNEYS)
 	$(BIN)/pytest -m integration
 
 chaos: .venv/.dev redis
