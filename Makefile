@@ -11,12 +11,12 @@ demo: .venv/.runtime
 	@$(BIN)/jobseal demo --install-redis $(IMAGES)
 
 # Most tests wait more than they work. The fault tests hold the product to deadlines, so they run apart.
-# Those that keep the cores busy run alone.
+# Those that keep the cores busy run alone. Files go in the order of their names, which leaves the quick unit tests for last.
 BUSY := tests/faults/test_processes.py tests/faults/test_stopping.py
 # These start a process for each command, as a user does. To keep `test` under ten minutes, `integration` runs them.
 JOURNEYS := tests/services/test_cli.py tests/services/test_dev.py tests/services/test_docs.py
 test: .venv/.dev redis
-	$(BIN)/pytest --numprocesses 4 --dist loadfile $(addprefix --ignore ,tests/faults $(JOURNEYS))
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,tests/faults $(JOURNEYS))
 	$(BIN)/pytest --numprocesses 4 tests/faults $(addprefix --ignore ,$(BUSY))
 	$(BIN)/pytest $(BUSY)
 

@@ -480,9 +480,10 @@ def cluster(cluster):
     return cluster
 
 
-def test_the_ledgers_invariants_hold_in_any_order(cluster):
+@pytest.mark.parametrize("runs", [12, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.timeout(900)])])
+def test_the_ledgers_invariants_hold_in_any_order(cluster, runs):
     run_state_machine_as_test(
-        lambda: Ledger(cluster, set()), settings=settings(max_examples=40, stateful_step_count=40)
+        lambda: Ledger(cluster, set()), settings=settings(max_examples=runs, stateful_step_count=40)
     )
 
 
