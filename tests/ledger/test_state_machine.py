@@ -258,8 +258,9 @@ class Ledger(RuleBasedStateMachine):
         id = self.batches[self.spread(number) % len(self.batches)].id
         if act == "cancel":
             self.run(batches.cancel(id, TRUSTED))
-        elif act == "fund":
-            self.run(batches.set_budget(id, 3))
+        elif act == "fund":  # room for one more job, since a budget cannot take back what has started
+            committed = sum(int(part or 0) for part in self.redis.hmget(self.keys("batch", id), "spent", "reserved"))
+            self.run(batches.set_budget(id, committed // ESTIMATE + 1))
         elif done := self.run(batches.retry(self.cluster.deployment, id, TRUSTED, None, cancelled=True, confirm=True)):
             self.ids += [job.id for job in done.items]
 
