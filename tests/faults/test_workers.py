@@ -43,6 +43,34 @@ def test_a_killed_workers_jobs_move_on_within_ten_seconds(cluster):
     assert (repeatable.result(30), cluster.effects.story("write")) == (2, ["start"])
 
 
+KILLED_AT_A_FORK = """
+import os, pathlib, time
+from jobseal import App
+
+app, worker = App("tests"), os.getpid()
+
+@app.tool(effect="read")
+def nothing() -> None: ...
+
+def linger():
+    pathlib.Path(f"slot-{os.getpid()}").touch()
+    if len(list(pathlib.Path().glob("slot-*"))) == 2:
+        os.kill(worker, 9)
+    while os.getppid() == worker:
+        time.sleep(0.01)
+
+os.register_at_fork(after_in_child=linger)
+"""
+
+
+def test_slots_whose_worker_is_killed_as_they_are_born_do_not_stay(cluster):
+    """Two, since each keeps the other's pipe open."""
+    (cluster.folder / "doomed.py").write_text(KILLED_AT_A_FORK)
+    assert cluster.spawn("worker", "--concurrency", 2, JOBSEAL_APP="doomed:app").wait() == -signal.SIGKILL
+    first, second = (int(path.name.removeprefix("slot-")) for path in cluster.folder.glob("slot-*"))
+    until(lambda: not is_running(first) and not is_running(second), timeout=10)
+
+
 def test_a_frozen_workers_stale_attempts_are_stopped_and_overwrite_nothing(cluster):
     cluster.spawn("scheduler")
     frozen = cluster.worker(slots=3)

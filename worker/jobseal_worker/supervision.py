@@ -55,6 +55,7 @@ class Supervision(bootsteps.StartStopStep):
             )
             return
         parent.pool_cls = supervised
+        signals.worker_process_init.connect(self._exit_if_orphaned)
         # Memory where there is some: cleaners of /tmp would take the boards of a worker that runs for weeks.
         folder = tempfile.mkdtemp(prefix="jobseal-slots-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
         here.worker = Worker(here.app, here.options, Path(folder), parent.hostname)
@@ -96,6 +97,11 @@ class Supervision(bootsteps.StartStopStep):
     def terminate(self, parent: Any) -> None:
         if self._supervisor:
             self._supervisor.drain(at_once=True)
+
+    def _exit_if_orphaned(self, **_: Any) -> None:
+        """In a new slot. Celery has just asked that it die with the worker, which does nothing if that died first."""
+        if os.getppid() != self._pid:
+            os._exit(1)
 
     def _finish(self, **_: Any) -> None:
         supervisor, self._supervisor = self._supervisor, None
