@@ -18,14 +18,15 @@ class _Tidy(Cluster):
 
 
 @contextmanager
-def fresh(app: str = "noop_jobseal", *, fsync: str = "everysec", **settings: object) -> Iterator[Cluster]:
-    """With `everysec` no system waits for the disk, and with `always` every one does."""
-    durability = "strict" if fsync == "always" else "relaxed"
+def fresh(app: str = "noop_jobseal", *, fsync: str = "always", **settings: object) -> Iterator[Cluster]:
+    """With `always` every system waits for the disk, and jobseal has its defaults. With `everysec` none waits."""
+    if fsync != "always":
+        settings["durability"] = "relaxed"
     with tempfile.TemporaryDirectory(prefix="jobseal-bench-") as name:
         redis = RedisServer(Path(name, "redis"), appendfsync=fsync)
         processes = []
         try:
-            cluster = _Tidy(Path(name), f"benchmarks.{app}", redis, durability=durability, **settings)
+            cluster = _Tidy(Path(name), f"benchmarks.{app}", redis, **settings)
             processes = cluster.processes
             gc.collect()  # or this measurement would pay for the last one's garbage
             yield cluster

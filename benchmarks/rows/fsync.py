@@ -1,8 +1,8 @@
 """The cost of `appendfsync always`.
 
 The method of the rows `enqueue` and `drain`, with 3,000 jobs (1,000 for Celery). jobseal runs on both settings, with
-`durability` strict on `always`; the peers run on `always`. The figures depend on the disk under the temporary folder,
-which TMPDIR chooses. There is no target.
+`durability` relaxed on `everysec`; the peers run on `always`, as in every other row. The figures depend on the disk
+under the temporary folder, which TMPDIR chooses. There is no target.
 """
 
 from benchmarks.plan import Plan

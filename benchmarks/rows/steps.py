@@ -15,7 +15,7 @@ SECONDS = "One workflow, s"
 def run(plan: Plan, report: Report) -> None:
     few = min(plan.size(1000, least=20), 1000)
     names = {count: f"{count:,} steps" for count in (few, 10 * few)}
-    with stage.fresh("workflows_jobseal", fsync="always") as cluster:
+    with stage.fresh("workflows_jobseal") as cluster:
         cluster.start("scheduler")
         cluster.worker(slots=1)
         cluster.tools.many_steps.submit(10).result(60)

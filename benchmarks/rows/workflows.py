@@ -37,7 +37,7 @@ def run(plan: Plan, report: Report) -> None:
 
 
 def on_jobseal(count: int, subject: str, report: Report) -> None:
-    with stage.fresh("workflows_jobseal", fsync="always") as cluster:
+    with stage.fresh("workflows_jobseal") as cluster:
         for _ in range(count):
             getattr(cluster.tools, JOBSEAL[subject]).submit(work.PAYLOAD)
         cluster.start("scheduler")

@@ -22,7 +22,7 @@ class System(ABC):
 
     @classmethod
     @contextmanager
-    def fresh(cls, fsync: str = "everysec") -> Iterator[Self]:
+    def fresh(cls, fsync: str = "always") -> Iterator[Self]:
         with stage.fresh(fsync=fsync) as cluster:
             system = cls(cluster)
             try:
