@@ -120,7 +120,7 @@ end
 
 -- Takes the next job of the lanes in the set `served`, or else the next row for `pack`. Without a job, it may also
 -- return 'more' if another call could find one, or 'full' if the pack is too large for the next job. If the next job
--- fails the test `wanted`, it is left where it is, and nothing is taken.
+-- fails `wanted(job, terms)`, it is left where it is, and nothing is taken.
 local function take(served, pack, wanted)
   local find_open = pack and lane_open_to or lanes_in
   local open = find_open(pack or served)
@@ -133,7 +133,7 @@ local function take(served, pack, wanted)
     if not best then return nil end
     local job = records.load(best.id)
     local queued = job and job.state == 'queued'  -- or else its record was removed or changed by hand
-    if queued and wanted and not wanted(job) then return nil end
+    if queued and wanted and not wanted(job, open[best.lane]) then return nil end
     local why, time, limiter
     if queued and best.wait_queue then
       local provider = open[best.lane].provider
@@ -146,7 +146,7 @@ local function take(served, pack, wanted)
       if cheaper then
         best.id, job, why = cheaper, records.load(cheaper), nil
         queued = job and job.state == 'queued'
-        if queued and wanted and not wanted(job) then return nil end
+        if queued and wanted and not wanted(job, open[best.lane]) then return nil end
       end
     end
     if queued and not best.wait_queue and redis.call('HEXISTS', K.tenant(best.tenant), 'budget') == 1 then
