@@ -1,7 +1,10 @@
 """Holds what a system says of its jobs against what the jobs did."""
 
+from bisect import bisect
 from collections import Counter
 from dataclasses import dataclass, field
+
+from jobseal.base import limits
 
 
 @dataclass(frozen=True)
@@ -11,6 +14,12 @@ class Claimed:
     state: str | None
     result: object = None
     no_effects: bool = False
+    code: str | None = None
+
+    @classmethod
+    def of(cls, job):
+        error = job.error
+        return cls(job.state, job.result, bool(error and error.effects == "none"), error and error.code)
 
 
 @dataclass
@@ -20,10 +29,11 @@ class Verdict:
     stuck: list = field(default_factory=list)
     repeated: list = field(default_factory=list)
     misreported: list = field(default_factory=list)
+    blamed: list = field(default_factory=list)  # repeatable jobs that failed for crashes that were not their own
 
     @property
     def clean(self):
-        return not (self.lost or self.stuck or self.repeated or self.misreported)
+        return not (self.lost or self.stuck or self.repeated or self.misreported or self.blamed)
 
 
 def judge(calls, claims, effects):
@@ -43,4 +53,14 @@ def judge(calls, claims, effects):
         false_innocence = claimed.no_effects and not call.repeatable and runs[call.key]
         if false_success or false_innocence or (claimed.state == "cancelled" and not call.cancel):
             verdict.misreported.append(call.key)
+        if call.repeatable and claimed.code == "crashed" and claimed.state == "failed" and not call.fatal:
+            # Faults may really strike a long job that often. A short one was only in the slices that they struck.
+            struck = call.tool != "short" and runs[call.key] >= limits.CRASHES
+            verdict.blamed += [] if struck else [call.key]
     return verdict
+
+
+def in_flight(spans, moments):
+    """How many of the spans, each a start and an end, are open at each moment."""
+    starts, ends = (sorted(times) for times in zip(*spans, strict=True))
+    return [bisect(starts, moment) - bisect(ends, moment) for moment in moments]

@@ -17,13 +17,13 @@ class CrashingPostgres(PostgresServer):
 
 def check(cluster, server, claims):
     """`claims` has what the system says of each job, by its id."""
-    until(lambda: not cluster.ledger.run(moved.status()).waiting, 120, "the copy to catch up")
+    until(lambda: not cluster.ledger.run(moved.status()).waiting, 600, "the copy to catch up")
     finished = Counter({(id, claimed.state): 1 for id, claimed in claims.items() if claimed.state in FINAL})
     rows = server.query("SELECT id, state FROM jobseal_jobs WHERE tenant = 'default'")
     assert Counter(rows) == finished, "the database has lost a job, or has one that it should not"
     indexed = Counter(server.query("SELECT id FROM jobseal_search"))
     assert indexed == Counter(server.query("SELECT id FROM jobseal_jobs UNION SELECT id FROM jobseal_journal"))
-    verified = cluster.command("history", "verify")
+    verified = cluster.command("history", "verify", timeout=600)
     assert verified.stdout.startswith("Intact"), verified.stdout + verified.stderr
     gone = {id for id, _ in rows} - in_redis(cluster)
     assert gone, "no job left Redis"

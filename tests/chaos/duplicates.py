@@ -1,11 +1,8 @@
 """Equal calls of a cached tool with side effects, which a chaos run submits beside its other jobs."""
 
-import time
 from collections import Counter, defaultdict
 
-from jobseal import JobsealError
-from jobseal.model.jobs import JobFilter
-from jobseal.storage.ledger import jobs
+from tests.chaos.asking import acknowledged, listed
 
 TENANT = "duplicates"
 
@@ -19,24 +16,18 @@ class Duplicates:
         """One for every twentieth call of the plan, in groups of five."""
         number = int(call.key.removeprefix("job-"))
         if number % 20:
-            return None
+            return
         tool = self.cluster.tools.cached.options(tenant=TENANT, idempotency_key=call.key)
-        for _ in range(600):
-            try:
-                return self.ids.add(tool.submit(f"shared-{number // 100}", 0.5).id)
-            except JobsealError as error:
-                assert error.retryable, error
-                time.sleep(0.1)
-        raise AssertionError(f"The duplicate beside {call.key} was never acknowledged")
+        self.ids.add(acknowledged(lambda: tool.submit(f"shared-{number // 100}", 0.5)).id)
 
     def review(self):
         """Its duplicates wait for a job in doubt, so this does a reviewer's part."""
-        for job in self.jobs(state="needs_review"):
+        for job in listed(self.cluster, TENANT, state="needs_review"):
             self.cluster.app.job(job.id).resolve("failed", attempt=job.attempt)
 
     def check(self):
         runs, groups = Counter(each.key for each in self.cluster.effects("effect")), defaultdict(list)
-        for job in self.jobs():
+        for job in listed(self.cluster, TENANT):
             groups[job.input["key"]].append(job)
         assert {job.id for group in groups.values() for job in group} == self.ids
         for key, group in groups.items():
@@ -47,11 +38,3 @@ class Duplicates:
             assert all(job.result == key and (job.cached_from or job.id) in ran for job in succeeded)
             assert len(ran) <= runs[key] <= len(ran) + len(failed), f"{key} has effects that no job accounts for"
             assert len(ran) <= 1 or len(failed) >= 2, f"{key} was done twice"
-
-    def jobs(self, **where):
-        cursor = None
-        while True:
-            page, cursor = self.cluster.ledger.run(jobs.page(JobFilter(tenant=TENANT, **where), cursor, 500))
-            yield from (stored.info() for stored in page)
-            if not cursor:
-                return

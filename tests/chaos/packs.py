@@ -3,8 +3,7 @@
 import time
 from dataclasses import replace
 
-from jobseal import JobsealError
-from tests.chaos import checker
+from tests.chaos import asking, checker
 from tests.chaos.checker import Claimed
 
 TENANT = "packs"
@@ -29,26 +28,15 @@ class Packs:
             return
         row = replace(call, key=f"row-{number}", cancel=number % 200 == 1)
         tool = getattr(self.cluster.tools, TOOLS[call.tool]).options(tenant=TENANT, idempotency_key=row.key)
-        for _ in range(600):
-            try:
-                self.jobs[row] = job = tool.submit(key=row.key)
-                if row.cancel:
-                    time.sleep(call.seconds * 10)
-                    job.cancel()
-                return
-            except JobsealError as error:
-                if error.code == "wrong_state":
-                    return
-                assert error.retryable, error
-                time.sleep(0.1)
-        raise AssertionError(f"{row.key} was never acknowledged")
+        self.jobs[row] = job = asking.acknowledged(lambda: tool.submit(key=row.key))
+        if row.cancel:
+            time.sleep(call.seconds * 10)
+            asking.cancel(job)
 
     def check(self):
-        infos = {row.key: job.info() for row, job in self.jobs.items()}
-        claims = {
-            key: Claimed(job.state, job.result, bool(job.error and job.error.effects == "none"))
-            for key, job in infos.items()
-        }
+        infos = {job.id: job for job in asking.listed(self.cluster, TENANT)}
+        assert infos.keys() == {job.id for job in self.jobs.values()}
+        claims = {row.key: Claimed.of(infos[job.id]) for row, job in self.jobs.items()}
         verdict = checker.judge(list(self.jobs), claims, self.cluster.effects())
-        print(f"\n  {len(infos):,} rows in {len({job.pack for job in infos.values()}):,} packs:", dict(verdict.states))
+        print(f"  {len(infos):,} rows in {len({job.pack for job in infos.values()}):,} packs:", dict(verdict.states))
         assert verdict.clean, verdict

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 WORKERS = ("worker 1", "worker 2")
 TARGETS = (*WORKERS, *WORKERS, "poller 1", "poller 2", "scheduler", "api", "redis")
 TOOLS = {"read": 30, "write": 40, "write_async": 15, "findable": 10, "blind": 5}
-SECONDS_BETWEEN_FAULTS = 2.0
+SECONDS_BETWEEN_FAULTS = 1.6
+BURST = 400  # short repeatable jobs that fall due together, so that slots take them in slices
+JOBS_FOR_EACH_BURST = 1000
 
 
 @dataclass(frozen=True)
@@ -16,10 +18,16 @@ class Call:
     seconds: float
     delay: float
     cancel: bool
+    at: float = 0  # when it is submitted
+    fatal: bool = False  # it ends its own process, every time
 
     @property
     def repeatable(self):
-        return self.tool == "read"
+        return self.tool in ("read", "short")
+
+    @property
+    def over_http(self):
+        return self.tool != "short" and self.key.endswith(("0", "5"))
 
 
 @dataclass(frozen=True)
@@ -30,18 +38,37 @@ class Fault:
     lasts: float
 
 
-def calls(seed, count):
+def calls(seed, count, faults):
+    """In the order of their times. They go on until just after the last fault."""
+    bursts = count // JOBS_FOR_EACH_BURST
+    steady = _steady(seed, count - bursts * BURST, faults[-1].at + SECONDS_BETWEEN_FAULTS)
+    return sorted([*steady, *_bursts(seed, bursts, faults)], key=lambda call: call.at)
+
+
+def _steady(seed, count, seconds):
     chance = random.Random(f"calls {seed}")
-    return [
-        Call(
+    for number in range(count):
+        yield Call(
             key=f"job-{number}",
             tool=chance.choices(list(TOOLS), list(TOOLS.values()))[0],
             seconds=chance.choices([0.002, 0.02, 0.5], [60, 37, 3])[0],
             delay=chance.choices([0, 2], [95, 5])[0],
             cancel=chance.random() < 0.01,
+            at=seconds * number / count,
         )
-        for number in range(count)
-    ]
+
+
+def _bursts(seed, count, faults):
+    """Each falls due just before a fault of a worker. A few jobs run long, and every fourth burst has a fatal one."""
+    chance = random.Random(f"bursts {seed}")
+    moments = [fault.at for fault in faults if fault.target in WORKERS] or [faults[-1].at]
+    for burst in range(count):
+        due = moments[(2 * burst + 1) * len(moments) // (2 * count)] - 0.15
+        fatal = chance.randrange(BURST) if burst % 4 == 0 else None
+        for place in range(BURST):
+            at = max(0, due - 6 + 5 * place / BURST)
+            seconds, cancel = chance.choices([0, 0.001, 0.05], [70, 29.5, 0.5])[0], chance.random() < 0.002
+            yield Call(f"burst-{burst}-{place}", "short", seconds, due - at, cancel, at, fatal=place == fatal)
 
 
 def faults(seed, count):

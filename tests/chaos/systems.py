@@ -1,14 +1,14 @@
 """jobseal and plain Celery, each behind the few verbs that a chaos run needs."""
 
 import json
+import statistics
 import sys
 import time
+from functools import partial
 
-from jobseal import Client, JobsealError
-from jobseal.model.jobs import JobFilter
+from jobseal import Client
 from jobseal.model.kinds import SETTLED
-from jobseal.storage.ledger import jobs
-from tests.chaos import database, plan, work
+from tests.chaos import asking, checker, database, plan, work
 from tests.chaos.checker import Claimed
 from tests.chaos.duplicates import Duplicates
 from tests.chaos.packs import Packs
@@ -46,59 +46,56 @@ class Jobseal(System):
         self.duplicates = Duplicates(cluster)
         self.packs = Packs(cluster)
         self.workflows = Workflows(cluster)
+        self.found, self.spans, self.cut_short = {}, [], 0
 
     def submit(self, call):
-        """One in five goes over HTTP. As a careful caller would, it tries until it is acknowledged."""
-        self.duplicates.submit(call)
-        self.packs.submit(call)
-        self.workflows.submit(call)
+        if call.tool != "short":
+            for others in (self.duplicates, self.packs, self.workflows):
+                others.submit(call)
         options = {"idempotency_key": call.key, "delay": call.delay}
-        input = {"key": call.key, "seconds": call.seconds}
-        for _ in range(600):
-            try:
-                if call.key.endswith(("0", "5")):
-                    job = self.client.submit(call.tool, input, confirm=True, **options)
-                else:
-                    job = getattr(self.cluster.tools, call.tool).options(**options).submit(**input)
-                self.ids[call.key] = job.id
-                if call.cancel:
-                    time.sleep(0.01)
-                    job.cancel()
-                return
-            except JobsealError as error:
-                if error.code == "wrong_state":
-                    return
-                assert error.retryable, error
-                time.sleep(0.1)
-        raise AssertionError(f"{call.key} was never acknowledged")
+        input = {"key": call.key, "seconds": call.seconds} | ({"fatal": True} if call.fatal else {})
+        if call.over_http:
+            request = partial(self.client.submit, call.tool, input, confirm=True, **options)
+        else:
+            request = partial(getattr(self.cluster.tools, call.tool).options(**options).submit, **input)
+        job = asking.acknowledged(request)
+        self.ids[call.key] = job.id
+        if call.cancel:
+            time.sleep(0.01)
+            asking.cancel(job)
 
-    def busy(self):
+    def unsettled(self):
         self.duplicates.review()
-        unsettled = any(count for state, count in self.cluster.overview().counts.items() if state not in SETTLED)
-        return self.workflows.tend() or unsettled
+        counts = asking.acknowledged(self.cluster.overview).counts
+        return self.workflows.tend() + sum(count for state, count in counts.items() if state not in SETTLED)
 
     def claims(self):
-        found, cursor = {}, None
-        while cursor or not found:
-            page, cursor = self.cluster.ledger.run(jobs.page(JobFilter(tenant="default"), cursor, 500))
-            for job in (stored.info() for stored in page):
-                found[job.id] = Claimed(job.state, job.result, bool(job.error and job.error.effects == "none"))
-        assert len(found) <= len(self.ids), "a repeated submit made a second job"
-        return {key: found.get(id, Claimed(None)) for key, id in self.ids.items()}
+        for job in asking.listed(self.cluster, "default"):
+            self.found[job.id] = Claimed.of(job)
+            if job.tool == "short":
+                self.cut_short += job.attempt > 1
+            elif job.finished_at:
+                self.spans.append((job.created_at.timestamp(), job.finished_at.timestamp()))
+        assert self.found.keys() <= set(self.ids.values()), "a repeated submit made a second job"
+        return {key: self.found.get(id, Claimed(None)) for key, id in self.ids.items()}
 
-    def audit(self):
-        claims = {self.ids[key]: claimed for key, claimed in self.claims().items()}
-        database.check(self.cluster, self.targets["database"], claims)
+    def audit(self, moments):
+        """`moments` has the time of each fault."""
+        flying = checker.in_flight(self.spans, moments)
+        print(f"  Jobs in flight at a fault: at least {min(flying)}, and {statistics.median(flying):.0f} at the median")
+        print(f"  {self.cut_short} short jobs had more than one attempt")
+        database.check(self.cluster, self.targets["database"], self.found)
         for target in (*plan.WORKERS, "poller 1", "poller 2", "scheduler"):
             self.targets[target].kill()
         audit.check(audit.dump(self.cluster.redis.client, self.cluster.ledger.keys))
         self.duplicates.check()
         self.packs.check()
         self.workflows.check()
+        assert min(flying), "a fault fell while no job was in flight"
 
 
 class PlainCelery(System):
-    """It has no generations, so those calls are ordinary tasks here. It meets only the faults of workers."""
+    """It has no generations, so those calls are ordinary tasks, and none is fatal. It meets only workers' faults."""
 
     def __init__(self, cluster, late_acks):
         super().__init__(cluster)
@@ -116,8 +113,8 @@ class PlainCelery(System):
     def submit(self, call):
         self.ids[call.key] = self.task.delay(call.key, call.seconds).id
 
-    def busy(self):
-        return any(claimed.state not in SETTLED for claimed in self.claims().values())
+    def unsettled(self):
+        return sum(claimed.state not in SETTLED for claimed in self.claims().values())
 
     def claims(self):
         redis = self.cluster.redis.client
@@ -132,5 +129,5 @@ class PlainCelery(System):
             claims[key] = Claimed(state or ("in the broker" if id in in_broker else None), meta.get("result"))
         return claims
 
-    def audit(self):
+    def audit(self, moments):
         """It keeps no ledger."""

@@ -4,7 +4,9 @@ import asyncio
 import json
 import os
 import time
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
 from celery import Celery
 from pydantic import BaseModel
@@ -27,6 +29,13 @@ write = app.tool(effect="write", name="write")(work)
 cached = app.tool(effect="write", name="cached", cache="1h")(work)
 
 
+@app.tool(effect="read")
+def short(key: str, seconds: float, fatal: bool = False) -> str:
+    if fatal:
+        os._exit(1)
+    return work(key, seconds)
+
+
 @app.tool(effect="write")
 async def write_async(ctx: Context, key: str, seconds: float) -> str:
     effects.record("effect", key)
@@ -36,13 +45,20 @@ async def write_async(ctx: Context, key: str, seconds: float) -> str:
     return key
 
 
+def place_order(ctx: Context, content: str, keys: list[str]) -> None:
+    """The order comes first. A kill between the two would otherwise leave an effect that `find` cannot see."""
+    with suppress(FileExistsError):
+        (effects.folder() / "orders" / ctx.submit_token).symlink_to(content)
+    for key in keys:
+        effects.record("effect", key)
+
+
 class Blind:
     """A provider at which a lost submit cannot be looked up."""
 
     async def submit(self, ctx: Context, key: str, seconds: float) -> dict:
-        effects.record("effect", key)
+        place_order(ctx, key, [key])
         ref = {"key": key, "ready": time.monotonic() + 1}
-        (effects.folder() / "orders" / ctx.submit_token).symlink_to(key)
         await asyncio.sleep(seconds)
         return ref
 
@@ -82,9 +98,7 @@ class BlindPack:
 
     async def submit(self, ctx: Context, requests: Requests, uploaded: None) -> str:
         rows = [json.loads(body) for body in requests]
-        for _, key in rows:
-            effects.record("effect", key)
-        (effects.folder() / "orders" / ctx.submit_token).symlink_to(json.dumps(rows))
+        place_order(ctx, json.dumps(rows), [key for _, key in rows])
         await asyncio.sleep(0.2)
         return ctx.submit_token
 
@@ -113,8 +127,12 @@ def act(ctx: Context, key: str, what: str = "refund", seconds: float = 0.02) -> 
     return key
 
 
+def took_effect(folder: Path, token: str) -> bool:
+    return token.encode() in (folder / "effects.jsonl").read_bytes()
+
+
 def find_act(ctx: Context, key: str, *_: object) -> str:
-    if ctx.submit_token not in (effects.folder() / "effects.jsonl").read_text():
+    if not took_effect(effects.folder(), ctx.submit_token):
         raise Retry
     return key
 

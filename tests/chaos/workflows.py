@@ -1,11 +1,13 @@
 """Workflows with signals, undos and resumed retries, which a chaos run submits beside its other jobs."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from contextlib import suppress
 from functools import partial
 
-from jobseal import JobsealError
 from jobseal.model.kinds import FINAL
+from tests.chaos import work
+from tests.chaos.asking import acknowledged
 
 TENANT = "workflows"
 ENDINGS = {  # the state that each leads to, and the effects that it leaves, in order
@@ -19,7 +21,7 @@ ENDINGS = {  # the state that each leads to, and the effects that it leaves, in 
 class Workflows:
     def __init__(self, cluster):
         self.cluster = cluster
-        self.jobs, self.endings, self.to_retry, self.ended = {}, {}, set(), set()
+        self.jobs, self.endings, self.to_retry, self.ended = {}, {}, deque(), {}
         self.reviews = 0
 
     def submit(self, call):
@@ -37,32 +39,34 @@ class Workflows:
             acknowledged(lambda: job.signal("delivered", ending == "deliver", idempotency_key="first"))
         self.jobs[key], self.endings[key] = job, ending
         if ending == "retry":
-            self.to_retry.add(key)
-        self.retry()
+            self.to_retry.append(key)
+        self.retry_next()
 
-    def retry(self):
-        """Several threads may do this at once, since a job has one retry and the signal has a key."""
-        for key in list(self.to_retry):
-            if (info := acknowledged(self.jobs[key].info)).state == "failed" and not info.retry_of:
-                again = acknowledged(self.cluster.app.job(info.id).retry)
+    def retry_next(self):
+        """Looks at one, so that a backlog of them does not slow the submits."""
+        with suppress(IndexError):
+            key = self.to_retry.popleft()
+            if (info := acknowledged(self.jobs[key].info)).state == "failed":
+                self.jobs[key] = again = acknowledged(self.cluster.app.job(info.id).retry)
                 acknowledged(partial(again.signal, "delivered", True, idempotency_key="second"))
-                self.jobs[key] = again
-                self.to_retry.discard(key)
+            else:
+                self.to_retry.append(key)
 
     def tend(self):
-        """Call this once the faults are over. Returns whether any workflow has yet to end."""
-        self.retry()
-        for key in self.jobs.keys() - self.ended:
-            if (info := self.jobs[key].info()).state == "needs_review":
+        """Call this once the faults are over. Returns how many workflows have yet to end."""
+        for _ in range(len(self.to_retry)):
+            self.retry_next()
+        for key in self.jobs.keys() - self.ended.keys():
+            if (info := acknowledged(self.jobs[key].info)).state == "needs_review":
                 self.review(key, self.jobs[key], info)
             elif info.state in FINAL and key not in self.to_retry:
-                self.ended.add(key)
-        return len(self.ended) < len(self.jobs)
+                self.ended[key] = info.state
+        return len(self.jobs) - len(self.ended)
 
     def review(self, key, job, info):
         """Does the part of a reviewer, who looks at the log."""
         assert info.step, f"{key} is under review, and no step is named: {info.error}"
-        done = any(each.token == info.error.details["submit_token"] for each in self.cluster.effects(key=key))
+        done = work.took_effect(self.cluster.folder, info.error.details["submit_token"])
         job.resolve("succeeded" if done else "rerun", attempt=info.attempt, result=key if done else None)
         self.reviews += 1
 
@@ -73,15 +77,5 @@ class Workflows:
         for key, job in self.jobs.items():
             state, story = ENDINGS[self.endings[key]]
             allowed = [[], story[:1], story] if state == "cancelled" else [story]
-            assert job.info().state == state and stories[key] in allowed, (key, job.info(), stories[key])
+            assert self.ended.get(key) == state and stories[key] in allowed, (key, job.info(), stories[key])
         print(f"  Workflows: {dict(Counter(self.endings.values()))}, {self.reviews} steps reviewed")
-
-
-def acknowledged(request):
-    for _ in range(600):
-        try:
-            return request()
-        except JobsealError as error:
-            assert error.retryable, error
-            time.sleep(0.1)
-    raise AssertionError("A request was never acknowledged")

@@ -133,12 +133,11 @@ class Cluster:
     def client(self, role="admin", tenant="default", **terms):
         return Client(self.url, self.key(role, tenant, **terms))
 
-    def command(self, *arguments, input=None, program=JOBSEAL, **env):
+    def command(self, *arguments, input=None, program=JOBSEAL, timeout=60, **env):
         """Run the CLI to its end."""
         command, environment = [*program, *map(str, arguments)], self.environment(**env)
-        return subprocess.run(
-            command, env=environment, cwd=self.folder, input=input or "", capture_output=True, text=True, timeout=60
-        )
+        options = {"input": input or "", "capture_output": True, "text": True, "timeout": timeout}
+        return subprocess.run(command, env=environment, cwd=self.folder, **options)
 
     def as_user(self, role="admin", tenant="default"):
         """The CLI with a key."""
