@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 # pytest would otherwise rewrite every test file again in each of its processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint integration chaos bench soak embeddings model redis programs postgres luacheck
+.PHONY: demo quick test lint integration slow chaos bench soak embeddings model redis programs postgres luacheck
 
 # Your own images: make demo IMAGES="a.jpg b.png"
 demo: .venv/.runtime
@@ -54,10 +54,16 @@ integration: programs .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweed
 	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'integration and not slow' $(addprefix --deselect ,$(ALONE))
 	$(BIN)/pytest -m integration $(ALONE)
 
-chaos: .venv/.dev redis postgres
-	$(PIP) --editable '.[postgres]'
+slow: .venv/.postgres redis postgres
 	$(BIN)/pytest -m slow
+
+# A smaller run, beside plain Celery: make chaos ARGS="--jobs 20000 --faults 120 --systems jobseal celery celery-late-acks"
+chaos: .venv/.postgres redis postgres
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+.venv/.postgres: .venv/.dev
+	$(PIP) --editable '.[postgres]'
+	@touch $@
 
 # Any rows, by name: make bench ARGS="drain http --rounds 5"
 bench: .venv/.bench redis postgres

@@ -19,6 +19,7 @@ from tests.chaos import checker, plan
 from tests.chaos.database import CrashingPostgres
 from tests.chaos.systems import Jobseal, PlainCelery
 from tests.harness.cluster import Cluster
+from tests.harness.waiting import until
 
 SYSTEMS = {
     "jobseal": Jobseal,
@@ -116,6 +117,7 @@ def run(name, calls, all_faults):
         faults, start = [fault for fault in all_faults if fault.target in system.targets], time.monotonic()
         stack.callback((waiting := list(faults)).clear)
         submitting = background.submit(submit_all, system, calls, waiting, start)
+        until(lambda: sum(key.startswith("job-") for key in list(system.ids)) >= min(50, len(calls)), 120)
         moments, exits = wreak(system, waiting, start)
         submitting.result()
         settle(system)

@@ -91,7 +91,8 @@ class Jobseal(System):
         self.duplicates.check()
         self.packs.check()
         self.workflows.check()
-        assert min(flying), "a fault fell while no job was in flight"
+        idle = [number for number, count in enumerate(flying, 1) if not count]
+        assert not idle, f"the faults {idle} fell while no job was in flight"
 
 
 class PlainCelery(System):
