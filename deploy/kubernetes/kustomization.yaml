@@ -12,7 +12,7 @@ resources:
 images:
   - name: jobseal
     newName: registry.example/jobseal
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # The ConfigMap's name carries a hash of its content, so a change here rolls the pods.
 configMapGenerator:
