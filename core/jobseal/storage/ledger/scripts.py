@@ -11,7 +11,7 @@ from jobseal.model.kinds import STATES
 from jobseal.storage.ledger import assembling
 from jobseal.storage.ledger.keys import Keys
 
-FORMAT = 1
+FORMAT = 2  # see `lua/modules/ledger_format.lua`
 
 _CONSTANTS = {
     "FORMAT": FORMAT,

@@ -8,6 +8,7 @@ local duplicates = require('duplicates')
 local files = require('files')
 local merging = require('merging')
 local lanes = require('lanes')
+local ledger_format = require('ledger_format')
 local records = require('records')
 local rewinds = require('rewinds')
 local sequences = require('sequences')
@@ -62,6 +63,7 @@ local function admit(request)
   fields.valid_until = fields.approval and now + request.approval_ttl
   for name, value in pairs(fields) do job[name] = value end
   fields.id = nil
+  if job.workflow or job.sequences or job.retention or records.is_packed(job) then ledger_format.raise() end
 
   redis.call('SET', K.call(job.id), request.call)
   for _, index in ipairs(records.indexes_of(job)) do redis.call('ZADD', index, job.seq, job.id) end
