@@ -6,6 +6,7 @@ from jobseal import JobsealError
 from jobseal.model.record import sealed_text
 from jobseal.services.jobs import precedents
 from jobseal.storage.ledger import jobs
+from tests.harness import traces
 from tests.harness.waiting import reaches, until
 from tests.ledger import audit
 
@@ -115,15 +116,18 @@ def test_a_denial_and_its_author_follow_a_child_when_its_parent_is_retried(site,
         return until(lambda: list(approver.jobs(state="awaiting_approval", tenant=key)))[0]
 
     parent = author.submit("take_back", {"order": 1}, confirm=True)
-    approver.job((denied := asking()).id).deny(denied, note="Too late")
+    approver.job((denied := asking()).id).deny(denied, note=f"Too late for {key}")
     reaches(parent, "failed")
     retry = retrier.job(parent.id).retry(fresh=fresh, confirm=True)
 
     again = asking()
-    assert [(each.job, each.note) for each in again.approval.denials] == [(denied.id, "Too late")]
+    assert [(each.job, each.note) for each in again.approval.denials] == [(denied.id, f"Too late for {key}")]
     cannot_approve(again.id, author, retrier)
     approver.job(again.id).approve(again)
     assert retry.result(30) == 1
+
+    assert site.app.job(denied.id).erase().jobs == 2
+    assert traces.of(site, f"Too late for {key}") == set()
 
 
 def test_a_key_changes_nothing_that_its_mode_or_tools_could_not_have_started(site, tool, key):

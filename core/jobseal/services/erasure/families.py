@@ -1,8 +1,8 @@
 """The jobs that are erased together, because they carry the same data.
 
 A job's *family* is the job, its children, its retries and the jobs that it retries, the jobs that got its result from
-the cache, and the same again for each of those. A stub keeps these links, so a family can be walked halfway through its
-erasure.
+the cache, the jobs that quote its denial, and the same again for each of those. A stub keeps these links, so a family
+can be walked halfway through its erasure.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobseal.base import limits
-from jobseal.model import tags
+from jobseal.model import consent, tags
 from jobseal.model.erasure import Selection
 from jobseal.model.jobs import JobFilter
 from jobseal.model.kinds import FINAL
@@ -69,7 +69,9 @@ def walk(roots: Sequence[str]) -> Operation[list[Family]]:
     for id, record in (yield from _records(roots)).items():
         members, waiting = {id: record}, [record]
         while waiting:
-            relatives = yield from _relatives(waiting.pop())
+            relatives = yield from _relatives(member := waiting.pop())
+            if member.get("code") == "denied" and member.get("parent", id) not in members:
+                relatives |= yield from _quoting(member)
             waiting += [each for each in relatives.values() if each["id"] not in members]
             members |= relatives
         outside = {id: job["parent"] for id, job in members.items() if job.get("parent", id) not in members}
@@ -88,6 +90,22 @@ def _relatives(record: Record) -> Operation[dict[str, Record]]:
         found |= yield from _listed(JobFilter(parent=record["id"]))
     if "cache_ttl" in record and "cached_from" not in record and record["state"] == "succeeded":
         found |= yield from _listed(JobFilter(cached_from=record["id"]))
+    return found
+
+
+def _quoting(denied: Record) -> Operation[dict[str, Record]]:
+    """The children of its parent's retries that show its denial. A fresh retry's child has no other link to it."""
+
+    def quotes(child: Record) -> bool:
+        if "erased" in child:
+            return "request" in child and child["request"] == denied.get("request")
+        return any(denial.job == denied["id"] for denial in consent.earlier_denials(child))
+
+    found: dict[str, Record] = {}
+    parent = denied["parent"]
+    while parent := (yield from _records([parent])).get(parent, {}).get("retried_as"):
+        children = yield from _listed(JobFilter(parent=parent, tool=denied["tool"]))
+        found |= {id: child for id, child in children.items() if quotes(child)}
     return found
 
 
