@@ -338,6 +338,7 @@ def test_the_commands(shop, key):
     assert "no such table: jobseal_outbox. [storage_unavailable]" in shop.cluster.command("outbox", "list").stderr
     checked = shop.cluster.command("deploy", "check", "--json")
     assert (json.loads(checked.stdout)["runs"], "outbox were not checked" in checked.stderr) == (1, True)
+    assert (checked.returncode, shop.cluster.command("deploy", "check", "--skip-outbox").returncode) == (6, 0)
 
 
 def test_a_rows_files_are_kept_while_it_waits(shop):

@@ -7,12 +7,12 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from jobseal.base.errors import JobsealError
-from jobseal_cli import output
+from jobseal_cli import exits, output
 from jobseal_cli.commands.options import AppName, AsJson
 
 if TYPE_CHECKING:
@@ -25,15 +25,23 @@ _ADVICE = "Give the tool a `@tool.migrate`, keep its old version registered, or 
 
 
 @cli.command()
-def check(app: AppName = None, as_json: AsJson = False) -> None:
-    """List the unfinished jobs and the schedules that this code could not run. Exits 1 if there are any."""
+def check(
+    skip_outbox: Annotated[bool, typer.Option("--skip-outbox", help="Do not read the outbox's table.")] = False,
+    app: AppName = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the unfinished jobs and the schedules that this code could not run.
+
+    Exits 1 if there are any, or else 6 if the outbox could not be read.
+    """
     from jobseal_cli import loading
 
     counts = Counter(runs=0, migrates=0)
     stranded = []
     with redirect_stdout(sys.stderr):
         deployment = loading.load(app).deployment
-        for finding in _findings(deployment):
+        rows = [] if skip_outbox else _outbox_rows(deployment)
+        for finding in _findings(deployment, rows or []):
             if finding.verdict == "stranded":
                 stranded.append(finding)
             else:
@@ -50,21 +58,30 @@ def check(app: AppName = None, as_json: AsJson = False) -> None:
         )
         if any(finding.kind == "job" for finding in stranded):
             output.say(_ADVICE)
-    raise typer.Exit(int(bool(stranded)))
+    raise typer.Exit(1 if stranded else exits.UNAVAILABLE if rows is None else 0)
 
 
-def _findings(deployment: Deployment) -> Iterator[Finding]:
-    """CI may reach Redis and not the app's own database, and the deploy that adds an outbox has no table yet."""
-    from jobseal.services.deploys.check import findings, in_the_outbox
+def _outbox_rows(deployment: Deployment) -> list[Finding] | None:
+    """None if the outbox cannot be read."""
+    from jobseal.services.deploys.check import in_the_outbox
 
     try:
-        rows = {each.id: each for each in in_the_outbox(deployment.name, deployment.outbox, deployment.admission)}
+        return in_the_outbox(deployment.name, deployment.outbox, deployment.admission)
     except JobsealError as error:
         if error.code != "storage_unavailable":
             raise
-        rows = {}
-        output.say(f"Jobs that wait in an outbox were not checked. {error.message}")
+        output.say(
+            f"Jobs that wait in an outbox were not checked. {error.message} To leave them out, add --skip-outbox."
+        )
+        return None
+
+
+def _findings(deployment: Deployment, rows: list[Finding]) -> Iterator[Finding]:
+    """A row that has become a job meanwhile counts once."""
+    from jobseal.services.deploys.check import findings
+
+    waiting = {row.id: row for row in rows}
     for finding in findings(deployment.ledger, deployment.admission):
-        rows.pop(finding.id, None)
+        waiting.pop(finding.id, None)
         yield finding
-    yield from rows.values()
+    yield from waiting.values()
