@@ -10,4 +10,4 @@ EVERY = 1.0
 
 def run_once(mover: "Mover") -> float | None:
     # In this order, and only if the one before has worked: Redis drops nothing while the database is away.
-    return 0 if any([mover.copy(), mover.drop(), mover.expire()]) else None
+    return 0 if any([mover.copy(), mover.drop(), mover.expire(), mover.sweep()]) else None

@@ -17,6 +17,12 @@ from tests.ledger import audit
 
 pytestmark = pytest.mark.lengthy
 
+DUMP_AT_ONE_INSTANT = """
+local saved = {}
+for i, key in ipairs(redis.call('KEYS', ARGV[1])) do saved[i] = {key, redis.call('DUMP', key)} end
+return saved
+"""
+
 
 @pytest.fixture
 def site(new_cluster, database_url):
@@ -28,7 +34,7 @@ def backup_of_redis(site):
     """Returns what restores it. Only this app's keys go back, so the server can be shared."""
     pattern = f"{site.ledger.keys.prefix}*"
     with Redis.from_url(site.redis.url) as client:
-        saved = {key: client.dump(key) for key in client.scan_iter(pattern, count=1000)}
+        saved = dict(client.eval(DUMP_AT_ONE_INSTANT, 0, pattern))
 
     def restore():
         site.stop_services()
@@ -65,6 +71,54 @@ def test_a_job_that_a_restored_redis_ends_differently_keeps_its_first_ending(sit
     move(site)
     assert (paid.info(), failed.info(), site.overview().counts) == before
     assert (failed.retry().id, batch.info().counts, batch.info().cost) == (again.id, {"succeeded": 1}, 0.25)
+
+
+@pytest.mark.parametrize("backed_up", ["queued", "failed", "moved"])
+def test_a_restored_batch_counts_a_row_by_its_last_retry(site, key, backed_up):
+    batch = site.tools.pay.map([{"key": key, "invoice": -1}], name=key)
+    restores = {"queued": backup_of_redis(site)}
+    site.worker()
+    assert batch.join(60).state == "failed"
+    restores["failed"] = backup_of_redis(site)
+    [row] = site.app.jobs()
+    move(site)
+    restores["moved"] = backup_of_redis(site)
+    again = reaches(site.app.job(row.id).retry(), "failed")
+    site.effects.open(key)
+    assert site.app.job(again.id).retry().result(60) == -1
+    move(site)
+
+    restores[backed_up]()
+    move(site)
+    assert (batch.info().state, batch.info().counts, batch.info().cost) == ("succeeded", {"succeeded": 1}, 0.25)
+
+
+def test_a_restored_redis_forgets_the_keys_of_expired_jobs_but_not_those_of_lost_ones(site):
+    def submit(key):
+        return site.tools.look.options(delay=600, idempotency_key=key).submit(key)
+
+    def moved_job(key):
+        (job := submit(key)).cancel()
+        move(site)
+        return job
+
+    expired = moved_job("expired")
+    restore_database = backup(site)
+    lost = moved_job("lost")
+    restore_database()
+    move(site)
+    restore = backup_of_redis(site)
+    expire(site, 8)
+    kept = moved_job("kept")
+
+    restore()
+    move(site)
+    while site.deployment.mover.sweep():
+        pass
+    assert site.overview().counts["cancelled"] == 2
+    assert (submit("kept").id, submit("lost").id) == (kept.id, lost.id)
+    assert traces.of(site, expired.id) <= {"table:jobseal_chain", "file:history.db", "file:history.db-wal"}
+    assert submit("expired").id != expired.id
 
 
 def test_a_restored_dependant_follows_its_upstream_job_to_a_replacement_that_has_moved(site, monkeypatch):

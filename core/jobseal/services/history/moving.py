@@ -60,6 +60,17 @@ class Mover:
                 self._accept_loss(db, head)
         return is_behind
 
+    def sweep(self) -> bool:
+        """Remove the markers of expired jobs, which a backup of Redis has brought back."""
+        if not (piece := self._ledger.run(moving.sweep_markers())):
+            return False
+        end, ids = piece
+        status = self._ledger.run(moved.status())
+        with self._database.reading() as db:
+            versions.require(db, status.version)
+            expired = set(ids) - jobs.present(db, ids)
+        return bool(self._ledger.run(moving.sweep_markers(expired, end)))
+
     def drop(self) -> bool:
         """Call `copy` first, which notices if the database has lost what it had."""
         looked_at, _ = self._ledger.run(moving.drop(self._settings.hot_retention))
@@ -108,7 +119,10 @@ class Mover:
         log.warning("The database has finished jobs that Redis does not know of. Redis is being brought up to date.")
         place, outdated = (known + 1, ""), list[str]()
         while found := versions.since(db, *place, moving.AT_ONCE):
-            outdated += self._ledger.run(moving.catch_up(found, head.seq))
+            retried = [job.record["retry_of"] for job in found if {"batch", "retry_of"} <= job.record.keys()]
+            outdated += self._ledger.run(
+                moving.catch_up(found, head.seq, jobs.load(db, retried, details=False).values())
+            )
             self._ledger.run(erasure.erase_deliveries_of(job.record for job in found if "erased" in job.record))
             place = found[-1].version, found[-1].id
         # Every marker comes first, since an ending may lead to a later job.

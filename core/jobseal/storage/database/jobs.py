@@ -38,6 +38,10 @@ def load(db: Session, ids: Sequence[str], *, details: bool = True) -> dict[str, 
     return {copy.id: copy for copy in map(parsed, rows)}
 
 
+def present(db: Session, ids: Sequence[str]) -> set[str]:
+    return set(db.execute(select(jobs.c.id).where(jobs.c.app == db.app, jobs.c.id.in_(ids))).scalars())
+
+
 def page(db: Session, where: Mapping[str, Any], before: int | None, lowest: int, limit: int) -> list[JobCopy]:
     """Newest first and without details, from below the number `before` down to `lowest`. `where` is `list.lua`'s."""
     source, number = tagged(db, where)

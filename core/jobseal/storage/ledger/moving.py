@@ -58,9 +58,16 @@ def forget(jobs: Sequence[JobCopy]) -> Operation[list[str]]:
     return list((yield call("forget", jobs=_records(jobs))))
 
 
-def catch_up(jobs: Sequence[JobCopy], seq: int) -> Operation[list[str]]:
+def catch_up(jobs: Sequence[JobCopy], seq: int, retried_rows: Collection[JobCopy] = ()) -> Operation[list[str]]:
     """Leave a marker for each job that Redis has forgotten. Returns the ids of those that it has in an older state."""
-    return list((yield call("catch_up", jobs=_records(jobs), seq=seq)))
+    retried = to_json({row.id: row.record["state"] for row in retried_rows})
+    return list((yield call("catch_up", jobs=_records(jobs), retried=retried, seq=seq)))
+
+
+def sweep_markers(expired: Collection[str] = (), done: int | None = None) -> Operation[tuple[int, list[str]] | None]:
+    """Remove the markers that the last piece showed to be left over. Returns the next piece's end and ids, if any."""
+    piece = yield call("sweep_markers", expired=",".join(expired), done=done)
+    return (piece[0], piece[1]) if piece else None
 
 
 def adopt(jobs: Sequence[JobCopy]) -> Operation[None]:

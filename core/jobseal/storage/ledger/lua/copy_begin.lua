@@ -13,7 +13,7 @@ if A.known > version then
   redis.call('HSETNX', K.meta, 'unchecked_until', 0)
   return {'behind', version}
 end
-redis.call('HDEL', K.meta, 'unchecked_until', 'forgot_starts')
+if redis.call('HDEL', K.meta, 'unchecked_until', 'forgot_starts') > 0 then redis.call('HSET', K.meta, 'sweep', 0) end
 redis.call('HSETNX', K.meta, 'copies', 0)
 
 if A.known < number(confirmed) then return {'lost', number(confirmed)} end

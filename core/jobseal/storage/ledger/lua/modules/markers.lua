@@ -30,11 +30,25 @@ local function of(id)
   return parse(redis.call('HGET', hash_for(id), id))
 end
 
+local function hash_at(place)
+  return K.moved(string.format('%03x', place))
+end
+
 -- Returns the markers in the hash with this number, by their jobs' ids.
 local function in_hash(place)
   local found = {}
-  for id, text in pairs(base.read_hash(K.moved(string.format('%03x', place)))) do found[id] = parse(text) end
+  for id, text in pairs(base.read_hash(hash_at(place))) do found[id] = parse(text) end
   return found
+end
+
+-- Removes the keys in the hash with this number whose jobs have no marker. Returns how many fields it looked at.
+local function release_unheld_keys(place)
+  local seen = 0
+  for field, id in pairs(base.read_hash(hash_at(place))) do
+    seen = seen + 1
+    if string.sub(field, 1, 1) == 'k' and not of(id) then redis.call('HDEL', hash_at(place), field) end
+  end
+  return seen
 end
 
 local function digest_of(record)
@@ -99,6 +113,7 @@ return {
   in_hash = in_hash,
   holder_of = holder_of,
   release_key = release_key,
+  release_unheld_keys = release_unheld_keys,
   set = set,
   forget_digest = forget_digest,
   clear = clear,
