@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from jobseal.storage.ledger import marks
+
 DAEMONS = 100  # the most daemon threads that jobs may leave; more indicates a leak, not library helpers
 
 
@@ -60,7 +62,7 @@ class LeakDetector:
 
 def _harmless(thread: threading.Thread) -> bool:
     """Whether the thread is about to end, or is an idle pool thread such as `asyncio.to_thread` leaves."""
-    if thread.name == "fsspecIO":  # the artifact store's own
+    if thread.name in ("fsspecIO", marks.THREAD):  # the artifact store's own, and the ledger's
         return True
     for _ in range(3):
         frame = sys._current_frames().get(thread.ident or 0)

@@ -6,7 +6,7 @@ import tempfile
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PosixPath
 from typing import Any
@@ -64,9 +64,11 @@ class BlobStore(ABC):
         finally:
             draft.unlink(missing_ok=True)
 
-    def touch(self, key: str, *, sync: bool) -> None:
-        """Make an empty file. Without `sync`, a loss of power may undo that."""
+    def touch(self, key: str, *, sync: bool, instead_of: Sequence[str]) -> None:
+        """Make an empty file, and remove other empty ones of its folder. Without `sync`, a power loss may undo that."""
         self.write(key)
+        for old in instead_of:
+            self.remove(old)
 
     def age(self, key: str) -> float | None:
         """In seconds, or None if there is no such file."""
@@ -126,12 +128,21 @@ class Folder(BlobStore):
         for folder in (path.parent, path.parent.parent, self.root):
             _sync(folder)
 
-    def touch(self, key: str, *, sync: bool) -> None:
-        path = self.root / key
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(self.mode)
+    def touch(self, key: str, *, sync: bool, instead_of: Sequence[str]) -> None:
+        if not (instead_of and self._renamed(instead_of[0], key)):  # which costs far less than a new file
+            (self.root / key).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / key).touch(self.mode)
         if sync:
-            _sync(path.parent)
+            _sync((self.root / key).parent)
+        for old in instead_of[1:]:
+            self.remove(old)
+
+    def _renamed(self, key: str, to: str) -> bool:
+        try:
+            os.replace(f"{self.location}/{key}", f"{self.location}/{to}")  # noqa: PTH105
+        except OSError:
+            return False
+        return True
 
     def fetch(self, key: str) -> Path:
         return self.root / key

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -55,6 +56,7 @@ class Ledger:
         self._app = app
         self._server: Server | None = None
         self._server_until = 0.0
+        self._fit: Server | None = None  # the last that passed its check
         self._pool = ConnectionPool(url)
         self._retrier = Retrier(url, on_failure=self._forget_checks)
         self._sentinel = pools.has_sentinel(url)
@@ -80,8 +82,9 @@ class Ledger:
                 reply = self._queries.run(call, while_)
                 continue
             reply = self._retrier.run(partial(self._call, call), while_)
-            if written := self._write_mark(call, reply):
-                concurrent.futures.wait([written], marks.PATIENCE)
+            if call.starts and (written := self._write_mark(call.starts(reply))):
+                with suppress(TimeoutError):
+                    written.result(marks.PATIENCE)
 
     async def arun(self, operation: Operation[T], *, while_: Callable[[], bool] | None = None) -> T:
         reply = None
@@ -94,7 +97,7 @@ class Ledger:
                 reply = await self._queries.arun(call, while_)
                 continue
             reply = await self._retrier.arun(partial(self._acall, call), while_)
-            if written := self._write_mark(call, reply):
+            if call.starts and (written := self._write_mark(call.starts(reply))):
                 await asyncio.wait([asyncio.wrap_future(written)], timeout=marks.PATIENCE)
 
     def action(self, operation: Operation[T], *, while_: Callable[[], bool] | None = None) -> Action[T]:
@@ -166,8 +169,8 @@ class Ledger:
         known = self._pool.execute(self._inspect_if_stale())
         return self._pool.execute(self._inline(self._rewinds.compare(known, starting=starting)))
 
-    def _write_mark(self, call: Call, reply: Any) -> concurrent.futures.Future[None] | None:
-        if not (call.starts and (number := call.starts(reply))):
+    def _write_mark(self, number: int) -> concurrent.futures.Future[None] | None:
+        if not number:
             return None
         # If Redis itself survives a loss of power, the mark does not have to be synced to disk.
         return self._rewinds.started(number, sync=not self._server or bool(self._server.loss_window()))
@@ -202,8 +205,9 @@ class Ledger:
 
     def _exchange(self, call: Call, known: Server | None = None) -> Exchange[Any]:
         known = known or (yield from self._inspect_if_stale())
-        if call.admits:  # if Redis turns unsuitable later, what was admitted may still finish
+        if call.admits and known is not self._fit:  # if Redis turns unsuitable later, admitted work may still finish
             known.check()
+            self._fit = known
         script = scripts.load(self._app, call.script, call.allow_oom)
         arguments = script.bind(call.arguments)
         if call.starts and self._rewinds.latest_start:

@@ -6,21 +6,26 @@ may have run.
 """
 
 import logging
+import math
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jobseal.base import canonical
 from jobseal.base.errors import JobsealError
+from jobseal.base.pooling import PerProcess
 
 T = TypeVar("T")
 log = logging.getLogger("jobseal")
 
 FOLDER = ".ledgers"
 PATIENCE = 2.0  # seconds that a store may hold up a job
+THREAD = "jobseal-marks"
+_IDLE_SECONDS = 1.0  # after which the thread that writes marks ends
 _NAME = re.compile(r"([0-9a-f]+)-([0-9a-f]+)-(\d+)")
 
 
@@ -29,9 +34,7 @@ class MarkStore(Protocol):
 
     def names(self, folder: str) -> list[str]: ...
 
-    def touch(self, key: str, *, sync: bool) -> None: ...
-
-    def remove(self, key: str) -> None: ...
+    def touch(self, key: str, *, sync: bool, instead_of: Sequence[str]) -> None: ...
 
 
 class Highest(NamedTuple):
@@ -41,13 +44,12 @@ class Highest(NamedTuple):
 
 class Marks:
     def __init__(self, store: Callable[[], MarkStore], address: str) -> None:
-        self.latest = 0  # the number of the last start that this process has made
         self._store = store
         self._address = canonical.digest(address)[:12]
         self._outdated: list[str] = []  # names that a higher mark makes needless
+        self._writers = PerProcess(lambda: _Writer(self._write))
         self._lock = threading.Lock()
-        self._next: tuple[str, bool, Future[None]] | None = None
-        self._writing_since: float | None = None
+        self.latest = 0  # the number of the last start that this process has made
 
     def read(self, ledger_id: str) -> Highest:
         """Raises `storage_unavailable`."""
@@ -69,33 +71,63 @@ class Marks:
         """
         with self._lock:
             self.latest = max(self.latest, number)
+            return self._writers.get().ask(f"{ledger_id}-{self._address}-{self.latest}", sync)
+
+    def _write(self, name: str, sync: bool) -> None:
+        store = self._store()
+        lower = [f"{FOLDER}/{old}" for old in self._outdated if _number(old) < _number(name)]
+        store.touch(f"{FOLDER}/{name}", sync=sync, instead_of=lower)
+        self._outdated = [name]
+
+
+class _Writer:
+    """Writes marks in a daemon thread, so that a store that hangs holds up neither a job nor the process's exit.
+
+    The thread stays for a while after each mark, because starting one costs more than writing a mark.
+    """
+
+    def __init__(self, write: Callable[[str, bool], None]) -> None:
+        self._write = write
+        self._lock = threading.Lock()
+        self._next: tuple[str, bool, Future[None]] | None = None
+        self._asked: SimpleQueue[None] = SimpleQueue()  # has one item while there is a next mark
+        self._has_thread = False
+        self._writing_since = math.inf
+
+    def ask(self, name: str, sync: bool) -> Future[None] | None:
+        with self._lock:
+            if not self._has_thread:
+                in_background(self._serve)
+                self._has_thread = True
             written = self._next[2] if self._next else _running_future()
-            self._next = f"{ledger_id}-{self._address}-{self.latest}", sync, written
-            if self._writing_since is None:
-                self._writing_since = time.monotonic()
-                in_background(self._write_all)
+            if not self._next:
+                self._asked.put(None)
+            self._next = name, sync, written
             return written if time.monotonic() < self._writing_since + PATIENCE else None
 
-    def _write_all(self) -> None:
-        while True:
-            with self._lock:
-                self._writing_since = time.monotonic() if self._next else None
-                if self._next is None:
-                    return
-                (name, sync, written), self._next = self._next, None
+    def _serve(self) -> None:
+        while wanted := self._take():
+            name, sync, written = wanted
             try:
                 self._write(name, sync)
             except Exception as error:
                 log.warning("The ledger's mark was not written to the artifact store: %s.", _reason(error))
+            self._writing_since = math.inf
             written.set_result(None)
 
-    def _write(self, name: str, sync: bool) -> None:
-        store = self._store()
-        store.touch(f"{FOLDER}/{name}", sync=sync)
-        outdated, self._outdated = self._outdated, [name]
-        for old in outdated:
-            if _number(old) < _number(name):
-                store.remove(f"{FOLDER}/{old}")
+    def _take(self) -> tuple[str, bool, Future[None]] | None:
+        while True:
+            try:
+                self._asked.get(timeout=_IDLE_SECONDS)
+            except Empty:
+                with self._lock:
+                    if not self._next:
+                        self._has_thread = False
+                        return None
+            else:
+                with self._lock:
+                    wanted, self._next, self._writing_since = self._next, None, time.monotonic()
+                    return wanted
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -108,7 +140,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name="jobseal-marks", daemon=True).start()
+    threading.Thread(target=run, name=THREAD, daemon=True).start()
     return future
 
 
