@@ -48,6 +48,11 @@ def native(value: Any) -> Any:
     return replaced(value, _from_library) if "numpy" in sys.modules else value
 
 
+def are_atoms(parts: Iterable[Any]) -> bool:
+    """Whether each is plain text, bytes, a number, a truth value or None."""
+    return _ATOMS.issuperset(map(type, parts))
+
+
 def replaced(value: Any, change: Callable[[Any], Any]) -> Any:
     """Apply `change` to each part of a value that is not JSON already. Only the parts that change are copied."""
     return value if type(value) in _ATOMS or _is_json(value) else _Replacing(change).whole(value)
@@ -102,7 +107,7 @@ class _Replacing:
 
     def _each(self, items: Collection[Any]) -> list[Any] | None:
         """None if no item changes."""
-        if _ATOMS.issuperset(map(type, items)):
+        if are_atoms(items):
             return None
         again = [item if type(item) in _ATOMS else self.whole(item) for item in items]
         return again if any(map(operator.is_not, again, items)) else None

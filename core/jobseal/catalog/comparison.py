@@ -28,8 +28,9 @@ def difference(given: Any, restored: Any, ordered: bool) -> Difference | None:
     if kind in _SCALARS:
         return _unless(given == restored)
     if isinstance(given, BaseModel):
-        parts = ((name, getattr(given, name, None), getattr(restored, name, None)) for name in kind.model_fields)
-        private = isinstance(given, Artifact) or given.__pydantic_private__ == restored.__pydantic_private__
+        fields = kind.__pydantic_fields__
+        parts = ((name, getattr(given, name, None), getattr(restored, name, None)) for name in fields)
+        private = given.__pydantic_private__ == restored.__pydantic_private__ or isinstance(given, Artifact)
         return (
             _first(parts, ordered) or difference(given.model_extra, restored.model_extra, ordered) or _unless(private)
         )

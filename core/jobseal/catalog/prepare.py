@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from pydantic import BaseModel, ValidationError
 
-from jobseal.base import canonical, limits, money, scrub, tokens
+from jobseal.base import canonical, limits, money, scrub, tokens, values
 from jobseal.base.errors import JobsealError, field_errors
 from jobseal.base.settings import Settings
 from jobseal.catalog import cache_keys, sequences, unset
@@ -29,6 +29,8 @@ from jobseal.model.layout import Layout
 from jobseal.model.options import Options
 from jobseal.model.record import JobRequest
 from jobseal.storage.blobs.store import Files
+
+_NO_LAYOUT = Layout()
 
 
 @dataclass(frozen=True)
@@ -138,10 +140,11 @@ def _round_trip(spec: Spec, given: BaseModel, binding: Binding, limit: int) -> t
         raise JobsealError("too_large", f"The input is {size:,} bytes as JSON. The limit is {limit:,}.")
     if frozen.count("[") + frozen.count("{") > limits.JSON_DEPTH:
         canonical.check_depth(data)
-    layout = Layout.of(data, codec.zones_in(given, data))
+    is_flat = not given.__pydantic_extra__ and values.are_atoms([*vars(given).values(), *data.values()])
+    layout = _NO_LAYOUT if is_flat else Layout.of(data, codec.zones_in(given, data))
     # A model's fields are not in sorted order either, but its class restores their order without a stored layout.
     if layout and not layout.zones and _keeps_its_order(spec, given, frozen, Binding(binding.store)):
-        layout = Layout()
+        layout = _NO_LAYOUT
     restored = _restored(spec, frozen, layout, binding)
     if found := difference(given, restored, ordered=False):
         raise _not_sealable(spec, iter([found]))
@@ -153,7 +156,7 @@ def _round_trip(spec: Spec, given: BaseModel, binding: Binding, limit: int) -> t
 def _keeps_its_order(spec: Spec, given: BaseModel, frozen: str, binding: Binding) -> bool:
     """Whether the input's keys come back in their original order without a stored layout."""
     try:
-        return difference(given, _restored(spec, frozen, Layout(), binding), ordered=True) is None
+        return difference(given, _restored(spec, frozen, _NO_LAYOUT, binding), ordered=True) is None
     except JobsealError:
         return False  # a validator may insist on the order
 
@@ -223,7 +226,8 @@ def _call(spec: Spec, frozen_input: str, identity: str | None, mode: str, alias:
     head = (f'"alias":"{alias}",' if alias else "") + ('"dry_run":true,' if spec.is_dry_run else "")
     return (
         f'{{{head}"effect":"{declared.effect}","format":{canonical.FORMAT},'
-        f'"identity":{canonical.dumps(identity)},"input":{frozen_input},"mode":"{mode}",'
+        f'"identity":{"null" if identity is None else canonical.dumps(identity)},'
+        f'"input":{frozen_input},"mode":"{mode}",'
         f'"tool":"{declared.name}","version":"{declared.version}"}}'
     )
 

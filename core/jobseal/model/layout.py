@@ -45,6 +45,8 @@ class Layout:
 
     def written_into(self, unset: str) -> str:
         """An `unset` field with this layout in place of any that it had."""
+        if not (unset or self):
+            return ""
         entries = [entry for entry in json.loads(unset or "[]") if entry[:2] != _ENTRY]
         if self:
             entries.append([*_ENTRY, {name: part for name, part in vars(self).items() if part}])

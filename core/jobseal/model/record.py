@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import Enum, auto
-from typing import Annotated, Any, TypedDict, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, get_type_hints
 
 from jobseal.base import canonical, money
 from jobseal.base.errors import field_errors
@@ -151,6 +151,12 @@ class JobRequest:
     expires: Annotated[int | None, TRANSIENT] = None  # for a snapshot
     missing_file: Annotated[str | None, ARGUMENT] = None  # a file of the snapshot that is no longer stored
 
+    if not TYPE_CHECKING:  # type checkers see the dataclass's own
+
+        def __init__(self, **given):
+            """Keeps only what is given. A job uses few fields, and each that is kept is paid for on every submit."""
+            self.__dict__ = given
+
     @property
     def name(self) -> str:
         """What the caller called it."""
@@ -162,7 +168,7 @@ class JobRequest:
 
     def apply(self, options: Options) -> None:
         """Take on the options that were given."""
-        given = options.as_record()
+        given = options.as_record() if options.given else {}
         if "tags" in given:
             given["tags"] = tags.merged(self.tags, given["tags"])
         vars(self).update(given)
@@ -216,8 +222,8 @@ class JobRequest:
 
     def record(self) -> dict[str, Any]:
         """The fields of its hash that have a value, by their stored names."""
-        own = vars(self)
-        return {stored: value for name, stored in _IN_THE_HASH if (value := own[name]) is not None and value != ""}
+        own = vars(self).items()
+        return {_IN_THE_HASH[name]: value for name, value in own if name in _IN_THE_HASH and value not in (None, "")}
 
     def arguments(self) -> dict[str, Any]:
         return {name: value for name in _ARGUMENTS if (value := getattr(self, name))}
@@ -413,8 +419,8 @@ _SEALED, _SEALED_IF_SET, _ARGUMENTS = (
     [STORED_NAMES[name] for name, marks in _MARKS.items() if mark in marks]
     for mark in (SEALED, SEALED_IF_SET, ARGUMENT)
 )
-_IN_THE_HASH = [(name, STORED_NAMES[name]) for name, marks in _MARKS.items() if not {ARGUMENT, TRANSIENT} & set(marks)]
-HASH_FIELDS = frozenset(stored for _, stored in _IN_THE_HASH).union(LedgerFields.__annotations__)
+_IN_THE_HASH = {name: STORED_NAMES[name] for name, marks in _MARKS.items() if not {ARGUMENT, TRANSIENT} & set(marks)}
+HASH_FIELDS = frozenset(_IN_THE_HASH.values()).union(LedgerFields.__annotations__)
 _INTEGERS = {name for name, hint in get_type_hints(JobRequest).items() if hint in (int, int | None)}
 _SHOWN = [
     (stored_names.get(name, name), mark.name or name, mark.read)

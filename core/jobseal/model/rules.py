@@ -48,7 +48,7 @@ def verdict(rule: str) -> Verdict:
 
 
 def stricter(first: Rule, second: Rule) -> Rule:
-    return max(first, second, key=lambda rule: _VERDICTS.index(verdict(rule)))
+    return first if first == second else max(first, second, key=lambda rule: _VERDICTS.index(verdict(rule)))
 
 
 def narrower(first: Mode, second: Mode) -> Mode:

@@ -1,8 +1,6 @@
 """Jobs for code that holds the secret: straight to the ledger, with no API between."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -59,13 +57,19 @@ class DirectJobs:
 
     def submit(self, request: JobRequest) -> Job[Any]:
         caller.raise_if_suspended()
-        with _naming(request):
+        try:
             return Job(self, self.ledger.run(self.admission.admit(request)))
+        except JobsealError as error:
+            _name_the_job(error, request)
+            raise
 
     async def asubmit(self, request: JobRequest) -> Job[Any]:
         caller.raise_if_suspended()
-        with _naming(request):
+        try:
             return Job(self, await self.ledger.arun(self.admission.admit(request)))
+        except JobsealError as error:
+            _name_the_job(error, request)
+            raise
 
     def info(self, id: str, wait: float, tenant: str | None = None) -> Action[JobInfo]:
         return Action(partial(self._wait, id, wait, tenant), partial(self._await, id, wait, tenant))
@@ -168,12 +172,7 @@ class DirectJobs:
         return job.info()
 
 
-@contextmanager
-def _naming(request: JobRequest) -> Iterator[None]:
+def _name_the_job(error: JobsealError, request: JobRequest) -> None:
     """An admission whose reply never came may have happened, so the error says where to look."""
-    try:
-        yield
-    except JobsealError as error:
-        if error.code == "redis_unavailable":
-            error.details["job_id"] = request.id
-        raise
+    if error.code == "redis_unavailable":
+        error.details["job_id"] = request.id
