@@ -6,7 +6,7 @@ signals, killing a slot and cleaning up after a job. A test that comes to need o
 
 import signal
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -133,8 +133,8 @@ class Pool(Service):
         self._watchdog.forget_slots()
         self._supervisor.stop()
 
-    def _watch(self, worker, on_slot_death):
-        self._watchdog = _Watchdog(worker, on_slot_death, self._slots, self.errors)
+    def _watch(self, worker, notify):
+        self._watchdog = _Watchdog(worker, notify, self._slots, self.errors)
         return self._watchdog
 
     def _serve(self, slot):
@@ -149,6 +149,19 @@ class Pool(Service):
 
 
 class _State(SlotState):
+    def __init__(self, *args):
+        super().__init__(*args)
+        self._lock = threading.Lock()  # a record lock keeps out other processes only
+
+    def begin(self, status):
+        with self._lock:
+            return super().begin(status)
+
+    @contextmanager
+    def locked_status(self):
+        with self._lock, super().locked_status() as status:
+            yield status
+
     @property
     def pid(self):
         """It is the test's own, so nothing may signal or kill it."""
@@ -203,8 +216,8 @@ class _Poller(_InThread, Poller):
 
 
 class _Watchdog(Watchdog):
-    def __init__(self, worker, on_slot_death, slots, errors):
-        super().__init__(worker, on_slot_death)
+    def __init__(self, worker, notify, slots, errors):
+        super().__init__(worker, notify)
         self._threaded = {slot.state.id: slot for slot in slots}
         self._slots = {slot.state.id: _Watched(slot.state) for slot in slots}
         self._errors = errors

@@ -18,7 +18,7 @@ MOST_LOCALS, MOST_UPVALUES = 200, 60  # for one function, in Lua 5.1
 GETGLOBAL, SETGLOBAL = 5, 7
 GLOBALS = {
     "ARGV", "redis", "cjson", "math", "string", "table",
-    "ipairs", "next", "pairs", "select", "setmetatable", "tonumber", "tostring", "type", "unpack",
+    "error", "ipairs", "next", "pairs", "pcall", "select", "setmetatable", "tonumber", "tostring", "type", "unpack",
 }  # fmt: skip
 
 

@@ -458,7 +458,9 @@ class Ledger(CacheRules, LimitRules, SequenceRules, WorkflowRules, RuleBasedStat
         before = self.redis.hgetall(self.keys("job", claim.id))
         self.allowed[claim.id] += live and kind in NOTHING_WAS_DONE
         if claim_next and WORKERS[worker] == "tool":
-            self.took(self.run(attempts.finish_and_claim(claim, outcome, worker, self.token(worker))))
+            finished = [attempts.Finished(claim.id, claim.token, outcome)]
+            for following in self.run(attempts.finish_and_claim(finished, worker, self.token(worker))):
+                self.took(following)
         elif not self.run(attempts.finish(claim.id, claim.token, outcome)):
             assert not live
             assert self.redis.hget(self.keys("job", claim.id), "state") == before.get("state")

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import compress
 
 from jobseal.executor.outcomes import failure
 from jobseal.services import rotation
 from jobseal.storage.ledger import attempts, fleet
-from jobseal.storage.ledger.attempts import Outcome
+from jobseal.storage.ledger.attempts import Finished, Outcome
 from jobseal.storage.ledger.fleet import Lease, Offer
 from jobseal_worker.intake import Intake
 from jobseal_worker.lanes import Lanes
@@ -68,11 +69,13 @@ class Heartbeat:
         self._note_trust(beat.trusted)
         # Read again after the reply: a slot may have finished a job and claimed the next meanwhile.
         after = self._watchdog.check()
+        abandoned = []
         for lease in beat.leases:
             if outcome := self._abandoned(lease, after):
-                self._hand_back(lease, outcome)
+                abandoned.append(Finished(lease.job, lease.token, outcome))
             elif lease.cancel_requested:
                 self._watchdog.cancel(lease.token)
+        self._hand_back(abandoned)
         held = {parse_token(lease.token) for lease in beat.leases}
         self._stop_stale({(slot, status.seq) for slot, status in before.items() if status.running} - held)
         self._answered = began
@@ -108,9 +111,11 @@ class Heartbeat:
             log.error("%s This worker takes no more jobs.", rotation.UNKNOWN)
         self.refusal = None if trusted else rotation.UNKNOWN
 
-    def _hand_back(self, lease: Lease, outcome: Outcome) -> None:
-        if self._ledger.run(attempts.finish(lease.job, lease.token, outcome, self._worker.id)) and outcome.message:
-            log.warning("Job %s: %s", lease.job, outcome.message, extra={"job_id": lease.job})
+    def _hand_back(self, abandoned: list[Finished]) -> None:
+        settled = self._ledger.run(attempts.finish_many(abandoned, self._worker.id))
+        for each in compress(abandoned, settled):
+            if each.outcome.message:
+                log.warning("Job %s: %s", each.id, each.outcome.message, extra={"job_id": each.id})
 
     def _offer(self) -> Offer:
         if self._watchdog.draining:
@@ -126,7 +131,7 @@ class Heartbeat:
         if dead := self._watchdog.dead_slots.get(slot):
             return dead.outcome(lease.job, lease.token)
         if slot in slots and seq >= slots[slot].oldest_seq:
-            return None
+            return self._watchdog.left_behind(lease.job, lease.token)
         if slot in slots and seq > slots[slot].seq and self._worker.options.kind == "tool":
             return Outcome("unstarted")
         return failure("crashed", "crashed", "The attempt ended, but its outcome is not in Redis.")

@@ -1,10 +1,12 @@
 """A worker's slot, which runs tools one at a time.
 
 After a wake-up the slot claims a job and runs it. One ledger call then records the outcome and claims the next job.
-This repeats until no work is left or the time slice ends, and then the slot returns to Celery.
+This repeats until no work is left or a second has passed, and then the slot returns to Celery. While jobs are short,
+each of those calls records and claims a whole slice of them.
 """
 
 import logging
+import math
 import time
 from functools import partial
 from typing import NoReturn
@@ -18,12 +20,12 @@ from jobseal.executor.attempt import run_attempt
 from jobseal.executor.packs.local import LocalPack
 from jobseal.model.packs import is_pack
 from jobseal.storage.ledger import Operation, attempts, packs
-from jobseal.storage.ledger.attempts import Claim, Outcome
+from jobseal.storage.ledger.attempts import Claim, Finished, Outcome
 from jobseal.storage.ledger.packs import Ending
-from jobseal_worker import django_db
+from jobseal_worker import django_db, slices
 from jobseal_worker.shared_executor import SharedExecutor
-from jobseal_worker.slot import SLICE, Slot, Worker
-from jobseal_worker.slot_state import SlotState, Status
+from jobseal_worker.slot import STINT, Slot, Worker
+from jobseal_worker.slot_state import SlotState, Status, parse_token
 from jobseal_worker.telemetry import AttemptTelemetry, report_if_final
 
 log = logging.getLogger("jobseal")
@@ -34,6 +36,7 @@ class Runner(Slot):
         self._abort: Abort | None = None
         self._shared: SharedExecutor | None = None
         self._row_endings: list[Ending] = []  # of the pack that has just run
+        self._sizer = slices.SliceSizer()
         super().__init__(worker, state)
         if any(spec.declared.shared for spec in worker.app.deployment.catalog.runnable()):
             self._shared = SharedExecutor(self, lambda: self.jobs and self._recycle_reason())
@@ -41,21 +44,17 @@ class Runner(Slot):
     def serve(self) -> None:
         if self._shared:
             self._run_shared(self._shared)
-        end = time.monotonic() + SLICE
+        end = time.monotonic() + STINT
         try:
             claim = self.ledger.run(attempts.claim(self.worker.id, self.next_token()), while_=self.accepting)
         except JobsealError:
             return  # shutdown during an outage; if the claim reached Redis, the supervisor hands it back
-        while claim:
-            with self.reporter.collecting(claim):
-                outcome = self.variables.run(partial(self._run, claim))
-                self.publish(self.status._replace(running=False))
-                self._settle_rows(claim)
-                if reason := self._reason_to_retire():
-                    self._retire(claim, outcome, reason)
-                more = time.monotonic() < end and self.accepting()
-                # Retry for as long as Redis is down, so that a finished result is never dropped.
-                claim = self.ledger.run(self._finish(claim, outcome, more), while_=lambda: True)
+        claims = [claim] if claim else []
+        while claims:
+            finished = self._run_all(claims)
+            more = time.monotonic() < end and self.accepting()
+            # Retry for as long as Redis is down, so that a finished result is never dropped.
+            claims = self.ledger.run(self._finish(claims, finished, more), while_=lambda: True)
 
     def on_abort_signal(self) -> None:
         if not (request := self.state.abort_request(self.status.seq)):
@@ -75,8 +74,39 @@ class Runner(Slot):
             log.info("Replacing the slot after its shared jobs: %s", reason)
             self.retire()
 
+    def _run_all(self, claims: list[Claim]) -> list[Finished]:
+        """Run the jobs in turn for as long as the slice may go on. Returns an outcome for each, begun or not."""
+        first, last = (parse_token(claim.token)[1] for claim in (claims[0], claims[-1]))
+        began = time.monotonic()
+        slice_end, break_off_at = (last, began + slices.LONGEST) if first < last else (0, math.inf)
+        finished: list[Finished] = []
+        kept: int | None = 0
+        for claim in claims:
+            if kept is None or (finished and (began >= break_off_at or not self.accepting())):
+                break
+            status = self._running_status(claim, first, slice_end, break_off_at, kept)
+            if not self.state.begin(status):
+                break
+            self.status = status
+            with self.reporter.collecting(claim):
+                outcome = self.variables.run(partial(self._run, claim))
+                self.publish(self.status._replace(running=False))
+                self._settle_rows(claim)
+                reason = self._reason_to_retire()
+                self.ledger.run(self.reporter.flush(claim), while_=lambda: True)
+            if reason:
+                self._retire(claim, outcome, reason)
+            finished.append(Finished(claim.id, claim.token, outcome))
+            if slice_end:
+                kept = self.state.keep(finished[-1], kept)
+            before, began = began, time.monotonic()
+            if claim.count("repeatable") and "tool" in claim.record:
+                self._sizer.observe(claim.record["tool"], began - before)
+        if left := claims[len(finished) :]:
+            self._sizer.back_off()
+        return finished + [Finished(claim.id, claim.token, Outcome("unstarted")) for claim in left]
+
     def _run(self, claim: Claim) -> Outcome:
-        self.publish(self._running_status(claim))
         self._abort = Abort(
             self.status.deadline, lambda deadline: self.publish(self.status._replace(deadline=deadline))
         )
@@ -109,30 +139,37 @@ class Runner(Slot):
         if endings:
             self.ledger.run(packs.finish_rows(claim, endings), while_=lambda: True)
 
-    def _running_status(self, claim: Claim) -> Status:
+    def _running_status(self, claim: Claim, first: int, slice_end: int, break_off_at: float, kept: int) -> Status:
         """The status that tells the supervisor this attempt's deadline and memory limit."""
         spec = self.spec_of(claim)
         timeout = claim.count("timeout") / 1000
         return Status(
-            oldest_seq=self.seq,
-            seq=self.seq,
+            oldest_seq=first,
+            seq=parse_token(claim.token)[1],
             running=True,
             deadline=time.monotonic() + timeout,
             timeout=timeout,
             backoff=outcomes.pause(None, spec, claim.count("failures")) if spec else 0,
             memory=(spec and spec.declared.memory) or self.worker.options.memory_limit or 0,
             read_only=claim.record.get("effect") == "read",
+            slice_end=slice_end,
+            break_off_at=break_off_at,
+            finished_bytes=kept,
         )
 
-    def _finish(self, claim: Claim, outcome: Outcome, more: bool) -> Operation[Claim | None]:
-        """Record the outcome. With `more`, claim and return the next job in the same call."""
-        yield from self.reporter.flush(claim)
-        following = None
-        if more and self.accepting():
-            following = yield from attempts.finish_and_claim(claim, outcome, self.worker.id, self.next_token())
+    def _finish(self, claims: list[Claim], finished: list[Finished], more: bool) -> Operation[list[Claim]]:
+        """Record the outcomes. With `more`, claim and return the next job or slice in the same call."""
+        following: list[Claim] = []
+        if more:
+            token, slice = self.next_token(), self._sizer.next()
+            self.seq += slice.most - 1 if slice else 0
+            if not (following := (yield from attempts.finish_and_claim(finished, self.worker.id, token, slice))):
+                self._sizer.start_over()
         else:
-            yield from attempts.finish(claim.id, claim.token, outcome, self.worker.id)
-        yield from report_if_final(claim)
+            yield from attempts.finish_many(finished, self.worker.id)
+        for claim, each in zip(claims, finished, strict=True):
+            if each.outcome.error:
+                yield from report_if_final(claim)
         return following
 
     def _reason_to_retire(self) -> str | None:
@@ -156,6 +193,5 @@ class Runner(Slot):
         """
         tool = claim.record.get("tool")
         log.info("Replacing the slot after job %s (%s): %s", claim.id, tool, reason, extra={"job_id": claim.id})
-        self.ledger.run(self.reporter.flush(claim), while_=lambda: True)
         self.state.save_outcomes({claim.held: outcome})
         self.retire()

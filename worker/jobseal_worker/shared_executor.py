@@ -18,7 +18,7 @@ from jobseal.storage.ledger import Operation, attempts, fleet, watch
 from jobseal.storage.ledger.attempts import Claim, Held, Outcome
 from jobseal_worker.async_executor import TICK, AsyncExecutor
 from jobseal_worker.grace import kill_after
-from jobseal_worker.slot import SLICE, Slot
+from jobseal_worker.slot import STINT, Slot
 from jobseal_worker.slot_state import NO_JOB, AbortRequest
 from jobseal_worker.telemetry import AttemptTelemetry
 
@@ -66,7 +66,7 @@ class SharedExecutor(AsyncExecutor):
     def claim(self, token: str, room: int) -> Operation[tuple[list[Claim], float | None]]:
         if most := self.slot.worker.options.recycle_after_jobs:
             room = min(room, most - self.slot.jobs)
-        polite = time.monotonic() > self._since + SLICE
+        polite = time.monotonic() > self._since + STINT
         claims = yield from attempts.claim_shared(self.slot.worker.id, token, room, polite=polite)
         self.slot.jobs += len(claims)
         # Register them now, so that the supervisor knows their deadlines before any can block the loop.

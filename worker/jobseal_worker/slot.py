@@ -28,7 +28,7 @@ from jobseal_worker.slot_state import SlotState, Status
 EXIT_RECYCLE = 155  # billiard replaces a process that exits so without reporting an error
 ABORT_SIGNAL = signal.SIGUSR2
 NODE_CHARS = 55
-SLICE = 1.0  # seconds, after which the slot goes back to Celery, which may have other uses for it
+STINT = 1.0  # seconds, after which the slot goes back to Celery, which may have other uses for it
 BLOCKED = 1.0  # an event loop that has not run for this many seconds counts as blocked
 TEARDOWN = 10.0  # seconds for a slot's resources to close
 

@@ -17,15 +17,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jobseal.model.responses import AbortReason
-from jobseal.storage.ledger.attempts import Held, Outcome
+from jobseal.storage.ledger.attempts import Finished, Held, Outcome
 
 _STATE, _ALIVE = 0, 1  # which byte each lock is on
 _REASONS: tuple[AbortReason, ...] = ("cancelled", "timeout", "shutdown")
 
-_STATUS = struct.Struct("=QQ?dddQ?dd")
+_STATUS = struct.Struct("=QQ?dddQ?ddQdQ")
 _ABORT_REQUEST = struct.Struct("=QB?")
-_DRAINING = _STATUS.size + _ABORT_REQUEST.size
+_SEQ = struct.Struct("=Q")
+_WITHDRAWN = _STATUS.size + _ABORT_REQUEST.size
+_DRAINING = _WITHDRAWN + _SEQ.size
 _CURRENT_JOB = slice(_DRAINING + 1, _DRAINING + 33)
+_FINISHED = _CURRENT_JOB.stop  # from here on, a line for each finished job of the slice
+_SIZE = 64 * 1024
 NO_JOB = bytes(32)
 SUFFIX = ".slot"
 
@@ -43,6 +47,9 @@ class Status(NamedTuple):
     read_only: bool = False  # the tool's effect is `read`
     closing_by: float = math.inf  # the slot is closing its resources, and must have exited by this time
     loop_ran_at: float = 0  # when the event loop last ran; set only while an async executor is running
+    slice_end: int = 0  # the last claim of the slice, if this job is one of several
+    break_off_at: float = math.inf  # the slice's other jobs wait no longer than this
+    finished_bytes: int = 0  # the size of the outcomes of the slice's earlier jobs
 
 
 class AbortRequest(NamedTuple):
@@ -58,14 +65,14 @@ class SlotState:
         self.path = path
         self.pid, self.id = parse_name(path)
         self._descriptor = os.open(path, os.O_RDWR) if descriptor is None else descriptor
-        self._memory = mmap.mmap(self._descriptor, _CURRENT_JOB.stop)
+        self._memory = mmap.mmap(self._descriptor, _SIZE)
 
     @classmethod
     def create(cls, folder: Path) -> "SlotState":
         """Create the calling process's file. The file gets its final name only after it has been locked."""
         path = folder / f"{os.getpid()}-{secrets.token_hex(8)}{SUFFIX}"
         descriptor = os.open(draft := path.with_suffix(".new"), os.O_RDWR | os.O_CREAT, 0o600)
-        os.write(descriptor, _STATUS.pack(*Status()).ljust(_CURRENT_JOB.stop, b"\0"))
+        os.write(descriptor, _STATUS.pack(*Status()).ljust(_SIZE, b"\0"))
         state = cls(path, descriptor)
         fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, _ALIVE)
         draft.rename(path)
@@ -80,6 +87,25 @@ class SlotState:
         fcntl.lockf(self._descriptor, fcntl.LOCK_EX, 1, _STATE)
         _STATUS.pack_into(self._memory, 0, *status)
         fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, _STATE)
+
+    def begin(self, status: Status) -> bool:
+        """Publish that a job starts, unless the supervisor has withdrawn it. Returns whether it may start."""
+        fcntl.lockf(self._descriptor, fcntl.LOCK_EX, 1, _STATE)
+        if allowed := status.seq > self._withdrawn:
+            _STATUS.pack_into(self._memory, 0, *status)
+        fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, _STATE)
+        return allowed
+
+    def keep(self, finished: Finished, after: int) -> int | None:
+        """Put an outcome where the supervisor can read it, should a later job of the slice run long or crash.
+
+        Returns the new `finished_bytes`, or None if there is no room.
+        """
+        start = _FINISHED + after
+        if (end := start + len(finished.json) + 1) > _SIZE:
+            return None
+        self._memory[start:end] = finished.json + b"\n"
+        return end - _FINISHED
 
     def abort_request(self, seq: int) -> AbortRequest | None:
         """Takes no lock, because a signal handler calls it. The supervisor writes the request before it signals."""
@@ -120,6 +146,19 @@ class SlotState:
         _ABORT_REQUEST.pack_into(
             self._memory, _STATUS.size, request.seq, _REASONS.index(request.reason), request.insist
         )
+
+    def withdraw(self, seq: int) -> None:
+        """The slot is to begin no more claims up to this number. Call this while the status is locked."""
+        _SEQ.pack_into(self._memory, _WITHDRAWN, max(seq, self._withdrawn))
+
+    @property
+    def _withdrawn(self) -> int:
+        return int(_SEQ.unpack_from(self._memory, _WITHDRAWN)[0])
+
+    def kept(self, status: Status) -> dict[Held, Outcome]:
+        """The outcomes of the slice's earlier jobs. They stay as they are until the slot has begun its next slice."""
+        lines = self._memory[_FINISHED : _FINISHED + status.finished_bytes].splitlines()
+        return {(each.id, each.token): each.outcome for each in map(Finished.read, lines)}
 
     def drain(self) -> None:
         self._memory[_DRAINING] = 1

@@ -40,6 +40,10 @@ class _Watched:
     stopping: _Stopping | None = None
     verdict: Outcome | None = None  # why the watchdog killed it
     sweeps: int = 0
+    cancelled: set[int] = field(default_factory=set)  # claims whose cancel has yet to be passed on
+    # Of the last slice that was broken off: the claims that had not begun, and the outcomes of those that had ended
+    unstarted: range = range(0)
+    finished: dict[Held, Outcome] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,12 +66,14 @@ class DeadSlot:
 
 
 class Watchdog:
-    def __init__(self, worker: Worker, on_slot_death: Callable[[], None]) -> None:
+    """`notify` is called when there are leases to hand back."""
+
+    def __init__(self, worker: Worker, notify: Callable[[], None]) -> None:
         self.dead_slots: dict[str, DeadSlot] = {}
         self._worker = worker
         self._runs_tools = worker.options.kind == "tool"
         self._grace = worker.app.deployment.settings.grace
-        self._on_slot_death = on_slot_death
+        self._notify = notify
         self._slots: dict[str, _Watched] = {}
         self._drain_until: float | None = None
         self._lock = threading.Lock()
@@ -101,14 +107,18 @@ class Watchdog:
         with self._lock:
             if not (self._runs_tools and (slot := self._slots.get(id))):
                 return
+            slot.cancelled.add(seq)
             with slot.state.locked_status() as status:
-                if (
-                    status and status.loop_ran_at
-                ):  # an async executor handles cancels itself, unless its loop is blocked
-                    if time.monotonic() > status.loop_ran_at + BLOCKED:
-                        self._abort(slot, status.seq, "timeout")
-                elif seq >= slot.status.seq:
-                    self._abort(slot, seq, "cancelled")
+                if status:
+                    self._pass_on_cancels(slot, status)
+
+    def left_behind(self, job: str, token: str) -> Outcome | None:
+        """The outcome for a job whose slice has been broken off, unless it is the one that is running."""
+        id, seq = parse_token(token)
+        with self._lock:
+            if not (slot := self._slots.get(id)):
+                return None
+            return Outcome("unstarted") if seq in slot.unstarted else slot.finished.get((job, token))
 
     def kill_stale(self, id: str, seq: int) -> None:
         """Kill an attempt without a grace period: its lease is gone, so another attempt may be running."""
@@ -136,6 +146,10 @@ class Watchdog:
             measured_seq, slot.status = slot.status.seq, status
             if slot.verdict:
                 return
+            self._pass_on_cancels(slot, status)
+            occupied = status.running or status.closing_by < math.inf  # or else it is about to finish them itself
+            if occupied and now >= status.break_off_at and slot.unstarted.stop <= status.slice_end:
+                self._break_off(slot, status)
             if now > status.closing_by:
                 self._kill(slot, failure("crashed", "crashed", "Its resources took too long to close."))
             elif not status.running:
@@ -148,6 +162,25 @@ class Watchdog:
                 self._kill(slot, excess)
             else:
                 self._escalate(slot, status, now)
+
+    def _pass_on_cancels(self, slot: _Watched, status: Status) -> None:
+        cancelled, slot.cancelled = slot.cancelled, set()
+        if status.loop_ran_at:  # an async executor handles cancels itself, unless its loop is blocked
+            if cancelled and time.monotonic() > status.loop_ran_at + BLOCKED:
+                self._abort(slot, status.seq, "timeout")
+            return
+        for seq in cancelled:
+            if seq > status.seq:
+                slot.state.withdraw(seq)
+            elif seq == status.seq:
+                self._abort(slot, seq, "cancelled")
+
+    def _break_off(self, slot: _Watched, status: Status) -> None:
+        """A job runs long, so the slice's other jobs must not wait for it."""
+        slot.state.withdraw(status.slice_end)
+        slot.finished = slot.state.kept(status)
+        slot.unstarted = range(status.seq + 1, status.slice_end + 1)
+        self._notify()
 
     def _escalate(self, slot: _Watched, status: Status, now: float) -> None:
         if now >= status.deadline:
@@ -209,6 +242,6 @@ class Watchdog:
         culprit = state.current_job if verdict.code == "crashed" else ""
         # For a poller it does not matter whether a phase call had begun, because the submit marker decides.
         last_seq = status.seq if self._runs_tools else math.inf
-        self.dead_slots[state.id] = DeadSlot(last_seq, verdict, state.remove(), culprit)
+        self.dead_slots[state.id] = DeadSlot(last_seq, verdict, state.kept(status) | state.remove(), culprit)
         del self._slots[state.id]
-        self._on_slot_death()
+        self._notify()

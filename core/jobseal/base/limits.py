@@ -14,6 +14,7 @@ TIMEOUT_SECONDS = 90 * DAY
 CACHE_SECONDS = 3650 * DAY
 RETRIES = 1000
 CRASHES = 3  # a repeatable job fails at this many
+SLICE_JOBS = 32  # that one script claims or finishes, which keeps it to a few milliseconds
 REJECTIONS = 6  # a job fails when its provider has turned it away so often, while taking others
 
 INLINE_RESULT_BYTES = 256 * KB  # a larger result becomes an artifact

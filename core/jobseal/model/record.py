@@ -255,6 +255,7 @@ class LedgerFields(TypedDict, total=False):
     attempt: Annotated[int, Shown(integer)]
     worker: Annotated[str, Shown(lambda worker: worker.rpartition("~")[0])]
     token: str  # of its lease
+    sliced: int  # its lease is one of a slice
     start: int  # the number of its last unrepeatable start
     fallback: Annotated[str, Shown()]  # the tool whose provider the last attempt called in place of the job's own
     fallback_provider: str

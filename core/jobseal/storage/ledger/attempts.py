@@ -1,12 +1,14 @@
 """The ledger's operations for the worker that runs a job: claiming it, noting its progress and finishing it."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json
 
+from jobseal.base import limits
 from jobseal.model.record import integer
 from jobseal.model.responses import Blame, Effects, Trouble
 from jobseal.storage.ledger.calls import Call, Operation, call
@@ -29,6 +31,7 @@ OutcomeKind = Literal[
     "deferred",
 ]  # fmt: skip
 
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _START = re.compile(r'"start":"?(\d+)')  # in the record of a claim that is not repeatable
 
 
@@ -85,6 +88,30 @@ class Outcome:
     handle: str | None = None  # what the provider's webhook would call the job
 
 
+@dataclass
+class Finished:
+    """An outcome, and the lease that it ends."""
+
+    id: str
+    token: str
+    outcome: Outcome
+
+    def __post_init__(self) -> None:
+        self.json = for_lua({"id": self.id, "token": self.token, **vars(self.outcome)})
+
+    @classmethod
+    def read(cls, text: bytes) -> "Finished":
+        fields = from_json(text)
+        return cls(fields.pop("id"), fields.pop("token"), Outcome(**fields))
+
+
+class Slice(NamedTuple):
+    """What a slot may claim at once. See `lua/modules/slices.lua`."""
+
+    most: int
+    tools: str  # those whose jobs have been short, separated by commas
+
+
 def claim(worker: str, token: str) -> Operation[Claim | None]:
     rows = yield _starting("claim", {"worker": worker, "token": token}, _last_start)
     return _claim(rows[0]) if rows else None
@@ -92,14 +119,26 @@ def claim(worker: str, token: str) -> Operation[Claim | None]:
 
 def finish(id: str, token: str, outcome: Outcome, worker: str | None = None) -> Operation[bool]:
     """Returns whether this call settled the attempt. A repeated call does not, nor does one whose lease is gone."""
-    settled, _ = yield call("finish", **vars(outcome), id=id, token=token, worker=worker)
-    return bool(settled)
+    return (yield from finish_many([Finished(id, token, outcome)], worker))[0]
 
 
-def finish_and_claim(done: Claim, outcome: Outcome, worker: str, next_token: str) -> Operation[Claim | None]:
-    arguments = vars(outcome) | {"id": done.id, "token": done.token, "worker": worker, "next_token": next_token}
-    _, rows = yield _starting("finish", arguments, lambda reply: _last_start(reply[1]))
-    return _claim(rows[0]) if rows else None
+def finish_many(finished: Sequence[Finished], worker: str | None = None) -> Operation[list[bool]]:
+    settled: list[int] = []
+    for start in range(0, len(finished), limits.SLICE_JOBS):
+        reply = yield call("finish", finished=_listed(finished[start : start + limits.SLICE_JOBS]), worker=worker)
+        settled += reply[0]
+    return list(map(bool, settled))
+
+
+def finish_and_claim(
+    finished: Sequence[Finished], worker: str, next_token: str, slice: Slice | None = None
+) -> Operation[list[Claim]]:
+    """Claims the best job, or a slice of jobs whose tokens count up from `next_token`."""
+    arguments: dict[str, Any] = {"finished": _listed(finished), "worker": worker, "next_token": next_token}
+    if slice:
+        arguments |= {"most": slice.most, "short": slice.tools}
+    _, rows = yield _starting("finish", arguments, lambda reply: _last_start(reply[1][:1]))
+    return [_claim(row) for row in rows]
 
 
 def claim_shared(worker: str, token: str, limit: int, *, polite: bool = False) -> Operation[list[Claim]]:
@@ -122,6 +161,24 @@ def mark_submit(claim: Claim, pin: str | None = None) -> Operation[Intent]:
 def note(claim: Claim, number: int, type: NoteType, data: str, name: str | None = None) -> Operation[bool]:
     """Record something about the attempt, and return whether its lease still holds."""
     return bool((yield call("note", id=claim.id, token=claim.token, number=number, type=type, name=name, data=data)))
+
+
+def given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that have a value, since Lua takes `null` for true. Redis cannot store a `true`, so that becomes 1."""
+    return {
+        name: 1 if value is True else value
+        for name, value in fields.items()
+        if value is not None and value is not False and value != ""
+    }
+
+
+def for_lua(fields: Mapping[str, Any]) -> bytes:
+    """JSON on one line. Lua refuses half of a surrogate pair, which an error's text may hold."""
+    return _JSON.encode(given(fields)).encode(errors="replace")
+
+
+def _listed(finished: Sequence[Finished]) -> bytes:
+    return b"[%b]" % b",".join([each.json for each in finished])
 
 
 def _claim(row: list[Any]) -> Claim:

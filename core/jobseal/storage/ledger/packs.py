@@ -1,6 +1,5 @@
 """The ledger's operations for the holder of a pack: filling it, marking it as sent, and settling its rows."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -9,7 +8,7 @@ from pydantic_core import from_json
 
 from jobseal.base import limits
 from jobseal.model.packs import Packing
-from jobseal.storage.ledger.attempts import Claim, NoteType, Outcome
+from jobseal.storage.ledger.attempts import Claim, NoteType, Outcome, for_lua, given
 from jobseal.storage.ledger.calls import Call, Operation, call
 
 ROWS_PER_CALL = 64  # which keeps a script to some milliseconds
@@ -86,7 +85,7 @@ def mark(pack: Claim, rows: int, tokens: int = 0, pin: str | None = None) -> Ope
 
 def finish_rows(pack: Claim, endings: Iterable[Ending]) -> Operation[int | None]:
     """Returns how many rows the pack has left, or None if its lease is gone."""
-    for text in list(_in_pieces(endings)) or ["[]"]:
+    for text in list(_in_pieces(endings)) or [b"[]"]:
         left: int = yield call("finish_rows", id=pack.id, token=pack.token, endings=text)
     return None if left < 0 else left
 
@@ -96,25 +95,15 @@ def _row(pack: Claim, claim: list[Any]) -> Claim:
     return Claim(from_json(claim[0]) | {"token": pack.token}, claim[1] or "", ref=pack.ref)
 
 
-def _in_pieces(endings: Iterable[Ending]) -> Iterator[str]:
-    texts: list[str] = []
+def _in_pieces(endings: Iterable[Ending]) -> Iterator[bytes]:
+    texts: list[bytes] = []
     size = notes = 0
     for ending in endings:
         fields = (vars(ending.outcome) if ending.outcome else {}) | {"id": ending.id, "free": ending.free}
-        fields["notes"] = [_given(note._asdict()) for note in ending.notes]
-        texts.append(json.dumps(_given(fields)))
+        texts.append(for_lua(fields | {"notes": [given(note._asdict()) for note in ending.notes]}))
         size, notes = size + len(texts[-1]), notes + len(ending.notes)
         if len(texts) == ROWS_PER_CALL or size >= limits.MB or notes >= 4 * ROWS_PER_CALL:
-            yield f"[{','.join(texts)}]"
+            yield b"[%b]" % b",".join(texts)
             texts, size, notes = [], 0, 0
     if texts:
-        yield f"[{','.join(texts)}]"
-
-
-def _given(fields: dict[str, Any]) -> dict[str, Any]:
-    """Lua's `null` is true, so what has no value is left out. Its JSON also refuses half of a surrogate pair."""
-    return {
-        name: value.encode(errors="replace").decode() if isinstance(value, str) else value
-        for name, value in fields.items()
-        if value is not None and value is not False and value != ""
-    }
+        yield b"[%b]" % b",".join(texts)

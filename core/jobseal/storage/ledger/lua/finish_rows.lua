@@ -1,5 +1,5 @@
--- Settle some of a pack's rows. `endings` is a JSON list. Each has the row's `id`, the arguments of `finish.lua` that
--- describe its outcome, and its `notes` as {number, type, data, name}. One without a `kind` only adds its notes.
+-- Settle some of a pack's rows. `endings` is a JSON list. Each has the row's `id`, the fields of its
+-- `Outcome`, and its `notes` as {number, type, data, name}. One without a `kind` only adds its notes.
 -- Out: how many rows the pack has left, or -1 if its lease is gone. Events: the notes, and whatever `settle` leads to.
 --- in: id token endings
 

@@ -7,7 +7,16 @@ local records = require('records')
 local rewinds = require('rewinds')
 local states = require('states')
 
--- Claims up to `most` jobs from the lanes in the set `served`.
+-- Leases a job that `ready.take` gave, and returns its claim.
+local function start(job, worker, token, sliced)
+  if records.is_packed(job) then return packs.open(job, worker, token) end
+  local fields = {attempt = number(job.attempt) + 1, started = job.started or now, heard = job.messages}
+  fields.start, fields.sliced = job.repeatable ~= '1' and rewinds.count_start(), sliced or false
+  states.move(job, 'running', leases.grant(job, worker, token, fields), {worker = worker})
+  return leases.as_claim(job)
+end
+
+-- Claims up to `most` jobs from the lanes in the set `served`, all under one token.
 local function claim(worker, token, served, most)
   local claims = leases.answer_without_claiming(worker, token)
   if claims then return claims end
@@ -15,13 +24,9 @@ local function claim(worker, token, served, most)
   for index = 1, most do
     local job = ready.take(served)
     if not job then break end
-    if records.is_packed(job) then return {packs.open(job, worker, token)} end  -- such a tool is never shared
-    local fields = {attempt = number(job.attempt) + 1, started = job.started or now, heard = job.messages}
-    fields.start = job.repeatable ~= '1' and rewinds.count_start()
-    states.move(job, 'running', leases.grant(job, worker, token, fields), {worker = worker})
-    claims[index] = leases.as_claim(job)
+    claims[index] = start(job, worker, token)
   end
   return claims
 end
 
-return {claim = claim}
+return {start = start, claim = claim}

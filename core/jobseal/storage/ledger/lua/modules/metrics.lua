@@ -1,11 +1,12 @@
 -- Running totals for metrics, in fields named `WHAT|TOOL|PART`, and the failures that are still to be reported.
 -- luacheck: read globals UNREPORTED_FAILURES
 
+local buffered = require('buffered')
 local money = require('money')
 local records = require('records')
 
 local function tally(what, job, part, amount)
-  if amount ~= 0 then redis.call('HINCRBY', K.totals, what .. '|' .. (job.tool or '') .. '|' .. part, amount) end
+  if amount ~= 0 then buffered.hincrby(K.totals, what .. '|' .. (job.tool or '') .. '|' .. part, amount) end
 end
 
 local function tally_cost(job, amount)

@@ -141,6 +141,7 @@ end
 local function action_for(job, kind)
   if job.state == 'generating' then return GENERATION_ACTIONS[kind] end
   if kind == 'timeout' and job.stepping then return 'rerun' end  -- it counts against the step, and not the workflow
+  if kind == 'lost' and job.sliced then return 'rerun' end  -- nobody knows which job of the slice was running
   if job.repeatable == '1' then return REPEATABLE_ACTIONS[kind] end
   return UNREPEATABLE_ACTIONS[kind]
 end
@@ -150,7 +151,9 @@ local function settle(job, why)
   fields.suspect, why.delay = false, why.delay or 0
   if INTERRUPTED[kind] then why.effects = EFFECTS_IF_INTERRUPTED[job.effect] or 'possible' end
 
-  if kind == 'unavailable' or kind == 'unstarted' then
+  if kind == 'unstarted' and job.sliced then
+    records.put(job, {attempt = false, started = false})
+  elseif kind == 'unavailable' or kind == 'unstarted' then
     deadlines.watch(job)
   elseif deadlines.last_start(job) then
     fields.begun = 1

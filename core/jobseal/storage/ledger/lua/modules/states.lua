@@ -2,6 +2,7 @@
 
 local base = require('base')
 local batches = require('batches')
+local buffered = require('buffered')
 local duplicates = require('duplicates')
 local holding = require('holding')
 local metrics = require('metrics')
@@ -38,10 +39,10 @@ local function conclude(job, fields)
     fields.ending = false
   end
   if job.parent and fields.state ~= 'succeeded' then tell_parent(job, fields) end
-  redis.call('ZADD', K.finished, now, job.id)
+  buffered.zadd(K.finished, now, job.id)
   if job.retention then redis.call('ZADD', K.expiring, now + number(job.retention), job.id) end
   if job.noted then redis.call('HDEL', K.data(job.id), 'checkpoint') end
-  redis.call('HINCRBY', K.tenant(job.tenant or ''), 'backlog', -1)
+  buffered.hincrby(K.tenant(job.tenant or ''), 'backlog', -1)
   if job.start_by or job.valid_until then redis.call('ZREM', K.last_starts, job.id) end
   if job.pins or job.parent then outbox.notify_waiters(job.id) end
   for target in items(job.after) do
@@ -62,8 +63,8 @@ local function move(job, state, fields, data)
   if job.asleep then waking.stop_waiting(job, fields) end
   if job.step and before == 'needs_review' then fields.step = false end
   if job.streamed then streams.follow_move(job, state, fields, data) end
-  if before then redis.call('ZREM', K.by_state(before), job.id) end
-  redis.call('ZADD', K.by_state(state), number(job.seq), job.id)
+  if before then buffered.zrem(K.by_state(before), job.id) end
+  buffered.zadd(K.by_state(state), number(job.seq), job.id)
   if records.IN_FLIGHT[state] then
     local provider = job.fallback_provider or job.provider
     if provider and not records.is_packed(job) then redis.call('SADD', K.in_flight(provider), job.id) end
