@@ -6,7 +6,7 @@ import itertools
 import json
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -25,17 +25,17 @@ Note = Annotated[str | None, typer.Option(help="Your reason. The submitter sees 
 Seen = Annotated[str | None, typer.Option("--fingerprint", help="Refuse unless the job has this fingerprint.")]
 
 
+@options.with_filters("tool", "tenant", "batch")
 def approvals(
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
+    *,
+    where: options.Where,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="At most this many.")] = 20,
     as_json: AsJson = False,
 ) -> None:
     """Show the jobs that await approval, each with exactly what would run."""
     from jobseal_cli import showing
 
-    found = list(itertools.islice(_awaiting(jobseal.Client(), {"tool": tool, "tenant": tenant, "batch": batch}), limit))
+    found = list(itertools.islice(_awaiting(jobseal.Client(), where), limit))
     if as_json:
         print(json.dumps({"items": [job.model_dump(mode="json") for job in found]}, indent=2))
         return
@@ -47,46 +47,39 @@ def approvals(
     )
 
 
+@options.with_filters("tool", "tenant", "batch")
 def approve(
     target: Target,
     note: Note = None,
     fingerprint: Seen = None,
     yes: Yes = False,
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
+    *,
+    where: options.Where,
     as_json: AsJson = False,
 ) -> None:
     """Show a job that awaits approval, and let exactly that run."""
-    _decide(True, target, {"tool": tool, "tenant": tenant, "batch": batch}, note, fingerprint, yes, as_json)
+    _decide(True, target, where, note, fingerprint, yes, as_json)
 
 
+@options.with_filters("tool", "tenant", "batch")
 def deny(
     target: Target,
     note: Note = None,
     fingerprint: Seen = None,
     yes: Yes = False,
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
+    *,
+    where: options.Where,
     as_json: AsJson = False,
 ) -> None:
     """Refuse a job that awaits approval."""
-    _decide(False, target, {"tool": tool, "tenant": tenant, "batch": batch}, note, fingerprint, yes, as_json)
+    _decide(False, target, where, note, fingerprint, yes, as_json)
 
 
-def release(
-    target: Target,
-    yes: Yes = False,
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
-    as_json: AsJson = False,
-) -> None:
+@options.with_filters("tool", "tenant", "batch")
+def release(target: Target, yes: Yes = False, *, where: options.Where, as_json: AsJson = False) -> None:
     """Release held jobs, so that they can start."""
     from jobseal_cli import showing
 
-    where = {"tool": tool, "tenant": tenant, "batch": batch}
     if bulk.is_asked(target, where):
         ids = bulk.confirmed("Release", bulk.matching(where | {"held": True}), yes)
         bulk.report("Released", bulk.in_pieces(ids, api.management().release_jobs), as_json)
@@ -99,7 +92,7 @@ def release(
 
 
 def _decide(
-    approve: bool, target: str, where: dict[str, Any], note: str | None, seen: str | None, yes: bool, as_json: bool
+    approve: bool, target: str, where: options.Where, note: str | None, seen: str | None, yes: bool, as_json: bool
 ) -> None:
     from jobseal_cli import showing
 
@@ -127,7 +120,7 @@ def _decide(
         output.out.print(f"{'Approved' if approve else 'Denied'} {decided.id}. It is {decided.state}.")
 
 
-def _awaiting(client: Client, where: dict[str, Any]) -> Iterator[JobInfo]:
+def _awaiting(client: Client, where: options.Where) -> Iterator[JobInfo]:
     return client.jobs(state="awaiting_approval", **where)
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from jobseal.base import limits
 from jobseal.base.errors import JobsealError
 from jobseal_cli import api, exits, output
+from jobseal_cli.commands.options import Where
 
 if TYPE_CHECKING:
     from jobseal.base.action import Action
@@ -23,13 +24,13 @@ Target = Annotated[str, typer.Argument(metavar="JOB", help="A job's id, or `all`
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
-def is_asked(target: str, where: dict[str, Any]) -> bool:
+def is_asked(target: str, where: Where) -> bool:
     if target != "all" and any(where.values()):
         raise JobsealError("invalid_request", "Filters go with `all`, and not with one job's id.")
     return target == "all"
 
 
-def matching(where: dict[str, Any]) -> Iterator[JobInfo]:
+def matching(where: Where) -> Iterator[JobInfo]:
     from jobseal.services.jobs import listing
 
     remote = api.remote()

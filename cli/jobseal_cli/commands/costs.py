@@ -9,21 +9,16 @@ from jobseal_cli.commands import options
 from jobseal_cli.commands.options import AsJson
 
 
+@options.with_filters("state", "tool", "tenant", "batch", "tag", "since", "until")
 def costs(
     by: Annotated[
         str, typer.Option(help="tool, tenant, day (in UTC), tag, or tag:NAME for one tag's values.")
     ] = "tool",
-    state: options.State = None,
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
-    tag: options.Tag = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    *,
+    where: options.Where,
     as_json: AsJson = False,
 ) -> None:
     """Add up the costs of the jobs that are kept. For example: jobseal costs --by tag:customer --since 30d"""
-    where = {"state": state, "tool": tool, "tenant": tenant, "batch": batch, "tag": tag, "since": since, "until": until}
     found = api.management().costs(where | {"by": by}).run()
     if as_json:
         print(found.model_dump_json(indent=2))

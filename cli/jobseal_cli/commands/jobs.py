@@ -76,18 +76,12 @@ def watch(id: JobId, timeout: Timeout = None, folder: Output = None, as_json: As
     report(job, job.info().tool, wait=True, timeout=timeout, folder=folder, as_json=as_json)
 
 
+@options.with_filters("state", "tool", "tenant", "batch", "tag", "code", "cause", "since", "until")
 def list_(
-    state: options.State = None,
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
-    tag: options.Tag = None,
+    *,
+    where: options.Where,
     held: Annotated[bool, typer.Option("--held", help="Only jobs that wait to be released.")] = False,
     not_retried: Annotated[bool, typer.Option("--not-retried", help="Only jobs that have no retry.")] = False,
-    code: options.Code = None,
-    cause: options.Cause = None,
-    since: options.Since = None,
-    until: options.Until = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="At most this many.")] = 20,
     as_json: AsJson = False,
 ) -> None:
@@ -96,19 +90,7 @@ def list_(
     from jobseal_cli import showing
 
     remote = api.remote()
-    where = {
-        "state": state,
-        "tool": tool,
-        "tenant": tenant,
-        "batch": batch,
-        "tag": tag,
-        "held": held or None,
-        "retried": False if not_retried else None,
-        "code": code,
-        "cause": cause,
-        "since": since,
-        "until": until,
-    }
+    where |= {"held": held or None, "retried": False if not_retried else None}
     found: list[JobInfo] = []
     cursor = None
     while len(found) < limit:
@@ -154,24 +136,14 @@ def download(
     print(json.dumps([str(path) for path in paths]) if as_json else "\n".join(output.text(p).plain for p in paths))
 
 
+@options.with_filters("state", "tool", "tenant", "batch", "tag", "since", "until")
 def cancel(
-    target: bulk.Target,
-    wait: Wait = False,
-    yes: bulk.Yes = False,
-    state: options.State = None,
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
-    tag: options.Tag = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    as_json: AsJson = False,
+    target: bulk.Target, wait: Wait = False, yes: bulk.Yes = False, *, where: options.Where, as_json: AsJson = False
 ) -> None:
     """Cancel a job. It is cancelled once its code has stopped; if it completes first, it keeps its result."""
     from jobseal.model.jobs import why_not_cancelled
     from jobseal_cli import showing
 
-    where = {"state": state, "tool": tool, "tenant": tenant, "batch": batch, "tag": tag, "since": since, "until": until}
     if bulk.is_asked(target, where):
         if wait:
             raise JobsealError("invalid_request", "--wait belongs to one job, and not to `all`.")

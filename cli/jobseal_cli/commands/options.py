@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
+from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, TypeVar
 
@@ -73,25 +74,60 @@ def with_submit_options(options: type, *, without: Collection[str] = ()) -> Call
         return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, info])
 
     def decorate(command: Command) -> Command:
-        own = [each for each in signature(command, eval_str=True).parameters.values() if each.kind != each.VAR_KEYWORD]
-        every = own + [flag(name, option) for name, option in declared(options).items() if name not in without]
-        command.__signature__ = Signature(every)  # type: ignore[attr-defined]
-        command.__annotations__ = {each.name: each.annotation for each in every}
-        return command
+        own = [each for each in _parameters(command) if each.kind != each.VAR_KEYWORD]
+        flags = [flag(name, option) for name, option in declared(options).items() if name not in without]
+        return _taking(own + flags, command)
 
     return decorate
 
 
-Batch = Annotated[str | None, typer.Option(help="Only this batch's jobs.")]
-State = Annotated[str | None, typer.Option(help="Only jobs in this state.")]
+def _parameters(command: Callable[..., None]) -> list[Parameter]:
+    return list(signature(command, eval_str=True).parameters.values())
+
+
+def _taking(parameters: list[Parameter], command: Command) -> Command:
+    """Typer makes a command's flags from its signature."""
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
+
+
 ToolName = Annotated[str | None, typer.Option("--tool", help="Only this tool's jobs.")]
 Tenant = Annotated[str | None, typer.Option(help="The tenant. Only an admin's key may name another tenant.")]
 Tag = Annotated[
     list[str] | None, typer.Option(metavar="NAME:VALUE", help="Only jobs with this tag. It may be repeated.")
 ]
-Code = Annotated[str | None, typer.Option(help="Only jobs with this error code.")]
-Cause = Annotated[str | None, typer.Option(help="Only jobs with this cause, from `jobseal failures`.")]
 Since = Annotated[
     str | None, typer.Option(parser=_moment, metavar="TIME", help="From this time, or from this long ago, such as 2h.")
 ]
 Until = Annotated[str | None, typer.Option(parser=_moment, metavar="TIME", help="Up to this long ago, or this time.")]
+
+Where = dict[str, Any]
+_FILTERS = {
+    "state": Annotated[str | None, typer.Option(help="Only jobs in this state.")],
+    "tool": ToolName,
+    "tenant": Tenant,
+    "batch": Annotated[str | None, typer.Option(help="Only this batch's jobs.")],
+    "tag": Tag,
+    "code": Annotated[str | None, typer.Option(help="Only jobs with this error code.")],
+    "cause": Annotated[str | None, typer.Option(help="Only jobs with this cause, from `jobseal failures`.")],
+    "since": Since,
+    "until": Until,
+}
+
+
+def with_filters(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these filters of jobs as flags. It takes their values in its keyword-only parameter `where`."""
+    flags = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=_FILTERS[name]) for name in names]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            where = {name: given.pop(name) for name in names}
+            command(where=where, **given)
+
+        return _taking(
+            [each for own in _parameters(command) for each in (flags if own.name == "where" else [own])], run
+        )
+
+    return decorate

@@ -29,19 +29,9 @@ class Outcome(StrEnum):
     attach = "attach"
 
 
-def failures(
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
-    tag: options.Tag = None,
-    code: options.Code = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    as_json: AsJson = False,
-) -> None:
+@options.with_filters("tool", "tenant", "batch", "tag", "code", "since", "until")
+def failures(*, where: options.Where, as_json: AsJson = False) -> None:
     """Group the jobs that failed or need review by their cause."""
-
-    where = {"tool": tool, "tenant": tenant, "batch": batch, "tag": tag, "code": code, "since": since, "until": until}
     found = api.management().failures(where).run()
     if as_json:
         print(found.model_dump_json(indent=2))
@@ -63,6 +53,7 @@ def _said(group: FailureGroup) -> str:
     return "\n".join([*lines, f"and {more:,} more"] if more else lines)
 
 
+@options.with_filters("tool", "tenant", "batch", "tag", "code", "cause", "since", "until")
 def retry(
     target: Target,
     confirm: Confirm = False,
@@ -74,14 +65,8 @@ def retry(
     wait: Wait = False,
     yes: Yes = False,
     state: Annotated[str | None, typer.Option(help="With `all`: failed (the default), cancelled or queued.")] = None,
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
-    tag: options.Tag = None,
-    code: options.Code = None,
-    cause: options.Cause = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    *,
+    where: options.Where,
     as_json: AsJson = False,
 ) -> None:
     """Run a failed or cancelled job again as a new job, or re-prepare one that no worker can run.
@@ -91,17 +76,7 @@ def retry(
     from jobseal_cli.arguments import Reader
     from jobseal_cli.commands.tools import describe
 
-    where = {
-        "state": state,
-        "tool": tool,
-        "tenant": tenant,
-        "batch": batch,
-        "tag": tag,
-        "code": code,
-        "cause": cause,
-        "since": since,
-        "until": until,
-    }
+    where["state"] = state
     if bulk.is_asked(target, where):
         if from_step is not None or input is not None:
             raise JobsealError("invalid_request", "--from-step and --input belong to one job, and not to `all`.")
@@ -119,6 +94,7 @@ def retry(
         report(job, job.info().tool, wait=wait, as_json=as_json)
 
 
+@options.with_filters("tool", "tenant", "batch", "tag", "code", "cause", "since", "until")
 def resolve(
     target: Target,
     outcome: Annotated[Outcome, typer.Argument(help="`attach` goes on polling a generation at its provider.")],
@@ -128,14 +104,8 @@ def resolve(
     ref: Annotated[str | None, typer.Option(help="With `attach`: the reference. JSON if it opens with { or [.")] = None,
     attempt: Annotated[int | None, typer.Option(help="The attempt that you reviewed. Default: the latest.")] = None,
     yes: Yes = False,
-    tool: options.ToolName = None,
-    tenant: options.Tenant = None,
-    batch: options.Batch = None,
-    tag: options.Tag = None,
-    code: options.Code = None,
-    cause: options.Cause = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    *,
+    where: options.Where,
     as_json: AsJson = False,
 ) -> None:
     """Settle a job that needs review, once you know what happened.
@@ -144,16 +114,6 @@ def resolve(
     """
     from jobseal_cli import arguments, showing
 
-    where = {
-        "tool": tool,
-        "tenant": tenant,
-        "batch": batch,
-        "tag": tag,
-        "code": code,
-        "cause": cause,
-        "since": since,
-        "until": until,
-    }
     if bulk.is_asked(target, where):
         if ref is not None or attempt is not None:
             raise JobsealError("invalid_request", "--ref and --attempt belong to one job, and not to `all`.")
