@@ -16,8 +16,9 @@ from jobseal.catalog.spec import Spec
 from jobseal.deployment import Deployment
 from jobseal.model.actor import Actor
 from jobseal.model.history import Query
-from jobseal.model.jobs import JobFilter, ToolInfo
+from jobseal.model.jobs import JobFilter
 from jobseal.model.options import Options
+from jobseal.model.tools import ToolInfo
 from jobseal.services import access
 from jobseal.services.access import Key, Role
 from jobseal.storage.ledger import Operation, journal

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from jobseal.model.jobs import BulkOutcome, JobInfo
+from jobseal.model.bulk import BulkOutcome
+from jobseal.model.jobs import JobInfo
 from jobseal.services.jobs import bulk
 from jobseal.storage.ledger import Operation
 from jobseal_api.auth import Caller

@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 from jobseal.base import limits, money
 from jobseal.base.errors import JobsealError
 from jobseal.deployment import Deployment
-from jobseal.model.jobs import ProviderInfo
 from jobseal.model.kinds import SETTLED
+from jobseal.model.providers import ProviderInfo
 from jobseal.services import flow_control
 from jobseal.storage.ledger import fleet, moved, providers, stats
 from jobseal.storage.ledger.stats import Totals

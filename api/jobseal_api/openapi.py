@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from jobseal.catalog.registry import version_order
-from jobseal.model.jobs import ToolInfo
+from jobseal.model.tools import ToolInfo
 from jobseal_api import problems
 
 Document = dict[str, Any]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jobseal.model.artifact import Artifact
     from jobseal.model.batches import BatchInfo
     from jobseal.model.failures import JobCancelled, JobFailed, NeedsReview
-    from jobseal.model.jobs import Event, JobInfo, ToolInfo
+    from jobseal.model.jobs import Event, JobInfo
     from jobseal.model.merging import Debounce
     from jobseal.model.packs import Answers, Later, Request, Requests
     from jobseal.model.responses import (
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from jobseal.model.snapshot import Snapshot
     from jobseal.model.steps import Step
     from jobseal.model.streams import Chunk
+    from jobseal.model.tools import ToolInfo
     from jobseal.services.batches.handle import Batch
     from jobseal.services.jobs.handle import Job
     from jobseal.storage.blobs.images import Image, Resize
@@ -88,7 +89,8 @@ _HOMES = {
     "base.errors": ["JobsealError"],
     "model.failures": ["JobCancelled", "JobFailed", "NeedsReview"],
     "services.jobs.handle": ["Job"],
-    "model.jobs": ["Event", "JobInfo", "ToolInfo"],
+    "model.jobs": ["Event", "JobInfo"],
+    "model.tools": ["ToolInfo"],
     "executor.context": ["Context"],
     "model.responses": [
         "Aborted",

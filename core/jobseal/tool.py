@@ -15,11 +15,12 @@ from jobseal.executor.child_ids import ChildKeys
 from jobseal.executor.family import Family
 from jobseal.model import rules
 from jobseal.model.batches import BatchOptions, Plan
-from jobseal.model.jobs import Preflight, ToolInfo, checked
+from jobseal.model.jobs import Preflight, checked
 from jobseal.model.kinds import Effect, Mode
 from jobseal.model.options import BatchableOptions, Options, SubmitOptions
 from jobseal.model.record import JobRequest
 from jobseal.model.snapshot import Snapshot
+from jobseal.model.tools import ToolInfo
 from jobseal.services.batches import progress
 from jobseal.services.batches.direct import DirectBatches, DirectBatchTarget
 from jobseal.services.batches.handle import Batch

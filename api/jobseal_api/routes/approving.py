@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import Query
 
-from jobseal.model.jobs import BulkOutcome, JobInfo, Page, Ruling
+from jobseal.model.bulk import BulkOutcome
+from jobseal.model.jobs import JobInfo, Page, Ruling
 from jobseal.services.jobs import approvals, bulk
 from jobseal.storage.ledger import Operation, jobs
 from jobseal_api import auth

@@ -11,7 +11,8 @@ from jobseal.base import limits
 from jobseal.base.errors import JobsealError, field_errors
 from jobseal.catalog.spec import Spec
 from jobseal.model.batches import BatchInfo, BatchOptions, BatchRow, Plan
-from jobseal.model.jobs import BulkOutcome, Page, RetryOptions
+from jobseal.model.bulk import BulkOutcome
+from jobseal.model.jobs import Page, RetryOptions
 from jobseal.model.kinds import State
 from jobseal.services.batches import operations
 from jobseal.services.batches.direct import DirectBatches, DirectBatchTarget

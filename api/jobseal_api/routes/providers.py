@@ -6,7 +6,8 @@ from jobseal.base import limits
 from jobseal.base.errors import JobsealError
 from jobseal.deployment import Deployment
 from jobseal.model.flow import REPAIR
-from jobseal.model.jobs import Page, ProviderInfo, Repair
+from jobseal.model.jobs import Page
+from jobseal.model.providers import ProviderInfo, Repair
 from jobseal.storage.ledger import providers
 from jobseal_api import auth
 from jobseal_api.auth import Authenticated, Caller

@@ -6,7 +6,8 @@ from fastapi import Query
 
 from jobseal.base import limits
 from jobseal.model.costs import CostQuery, Costs
-from jobseal.model.jobs import Failures, JobFilter, JobInfo, Page
+from jobseal.model.failure_groups import Failures
+from jobseal.model.jobs import JobFilter, JobInfo, Page
 from jobseal.services import costs
 from jobseal.services.jobs import failures, listing
 from jobseal_api import auth

@@ -3,7 +3,8 @@
 from typing import Any
 
 from jobseal.base.errors import JobsealError
-from jobseal.model.jobs import BulkOutcome, Decision, JobInfo, RetryOptions
+from jobseal.model.bulk import BulkOutcome
+from jobseal.model.jobs import Decision, JobInfo, RetryOptions
 from jobseal.services.jobs import bulk, operations, retrying, reviews, steering
 from jobseal.storage.ledger import Operation
 from jobseal_api import auth

@@ -10,11 +10,12 @@ from fastapi import Response
 
 from jobseal.base.errors import JobsealError, field_errors
 from jobseal.model import rules
-from jobseal.model.jobs import CatalogInfo, JobInfo, ToolInfo
+from jobseal.model.jobs import JobInfo
 from jobseal.model.kinds import CODE
 from jobseal.model.layout import Layout
 from jobseal.model.options import Options
 from jobseal.model.record import JobRequest
+from jobseal.model.tools import CatalogInfo, ToolInfo
 from jobseal_api import auth
 from jobseal_api.auth import Authenticated, Caller
 from jobseal_api.bodies import IdempotencyKey, Preparation, Prepared, Prospect, Submission, unquoted

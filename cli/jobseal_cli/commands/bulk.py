@@ -16,7 +16,8 @@ from jobseal_cli.commands.options import Where
 
 if TYPE_CHECKING:
     from jobseal.base.action import Action
-    from jobseal.model.jobs import BulkOutcome, JobInfo
+    from jobseal.model.bulk import BulkOutcome
+    from jobseal.model.jobs import JobInfo
 
 T = TypeVar("T")
 
@@ -78,7 +79,7 @@ def in_pieces(jobs: Iterable[T], request: Callable[[list[T]], Action[BulkOutcome
 
 def report(done: str, outcomes: Iterable[BulkOutcome], as_json: bool, *, aside: bool = False) -> None:
     """Print the totals. With `aside` they go to standard error, which leaves standard output for later results."""
-    from jobseal.model.jobs import BulkOutcome
+    from jobseal.model.bulk import BulkOutcome
 
     total, count, stopping = BulkOutcome(items=[], refused=[], next_cursor=None), 0, 0
     for outcome in outcomes:

@@ -141,7 +141,7 @@ def cancel(
     target: bulk.Target, wait: Wait = False, yes: bulk.Yes = False, *, where: options.Where, as_json: AsJson = False
 ) -> None:
     """Cancel a job. It is cancelled once its code has stopped; if it completes first, it keeps its result."""
-    from jobseal.model.jobs import why_not_cancelled
+    from jobseal.model.bulk import why_not_cancelled
     from jobseal_cli import showing
 
     if bulk.is_asked(target, where):

@@ -14,7 +14,7 @@ from jobseal_cli.commands.options import AsJson
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from jobseal.model.jobs import ProviderInfo
+    from jobseal.model.providers import ProviderInfo
 
 cli = typer.Typer(name="providers", help="See, pause and repair outside providers.", no_args_is_help=True)
 

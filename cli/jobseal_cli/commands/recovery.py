@@ -17,7 +17,7 @@ from jobseal_cli.commands.jobs import report
 from jobseal_cli.commands.options import AsJson, Confirm, Wait
 
 if TYPE_CHECKING:
-    from jobseal.model.jobs import FailureGroup
+    from jobseal.model.failure_groups import FailureGroup
 
 _MESSAGES = 3  # that are shown for a group of failures
 

@@ -14,7 +14,7 @@ from jobseal_cli.commands.options import AsJson
 
 if TYPE_CHECKING:
     from jobseal import Client
-    from jobseal.model.jobs import CatalogInfo, ToolInfo
+    from jobseal.model.tools import CatalogInfo, ToolInfo
 
 
 def tools(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from jobseal.catalog.registry import version_order
-from jobseal.model.jobs import ToolInfo
+from jobseal.model.tools import ToolInfo
 
 CHARS = 48  # models take 64, and clients put the server's name in front
 

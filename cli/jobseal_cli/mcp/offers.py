@@ -12,8 +12,8 @@ from jobseal.base.errors import field_errors
 from jobseal.client.remote import Remote
 from jobseal.model import rules
 from jobseal.model.declaration import Declaration
-from jobseal.model.jobs import ToolInfo
 from jobseal.model.kinds import Mode, Verdict
+from jobseal.model.tools import ToolInfo
 from jobseal_cli.mcp import names, replies
 
 _JOB_OPTIONS: dict[str, dict[str, Any]] = {

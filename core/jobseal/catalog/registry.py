@@ -24,8 +24,8 @@ from jobseal.catalog.migrations import Migration
 from jobseal.catalog.signature import DefinitionError
 from jobseal.catalog.spec import Spec
 from jobseal.model.flow import Limit, provider_limit
-from jobseal.model.jobs import CatalogInfo, LoadError
 from jobseal.model.schedules import Owned
+from jobseal.model.tools import CatalogInfo, LoadError
 
 ENTRY_POINTS = "jobseal.tools"
 

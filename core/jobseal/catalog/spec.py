@@ -16,8 +16,8 @@ from jobseal.catalog.codec import Codec, problems
 from jobseal.catalog.signature import DefinitionError, Signature, details_model, result_codec
 from jobseal.model.contract import Contract, exact, lane, lane_parameters, parameter_shapes, with_layout
 from jobseal.model.declaration import Declaration
-from jobseal.model.jobs import DeclaredError, ToolInfo
 from jobseal.model.kinds import Role
+from jobseal.model.tools import DeclaredError, ToolInfo
 
 Estimated = Literal["cost", "tokens"]
 

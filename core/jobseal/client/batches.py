@@ -11,7 +11,8 @@ from jobseal.base.errors import JobsealError, field_errors
 from jobseal.client.remote import Remote, segment
 from jobseal.model.artifact import Artifact
 from jobseal.model.batches import BatchInfo, BatchOptions, BatchRow, Content, Plan
-from jobseal.model.jobs import BulkOutcome, Page, RetryOptions
+from jobseal.model.bulk import BulkOutcome
+from jobseal.model.jobs import Page, RetryOptions
 from jobseal.model.source import chunks
 from jobseal.services.batches.results import Results
 from jobseal.services.batches.submitting import Checked

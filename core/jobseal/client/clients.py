@@ -14,10 +14,11 @@ from jobseal.client.http import Http
 from jobseal.client.remote import Remote
 from jobseal.model.artifact import Artifact
 from jobseal.model.batches import BatchOptions
-from jobseal.model.jobs import CatalogInfo, JobInfo, Page, Where, checked, job_filter
+from jobseal.model.jobs import JobInfo, Page, Where, checked, job_filter
 from jobseal.model.options import BatchableOptions, Options, RemoteOptions, SubmitOptions
 from jobseal.model.snapshot import Snapshot
 from jobseal.model.source import AsyncSource, Source, achunks, chunks, name_of
+from jobseal.model.tools import CatalogInfo
 from jobseal.services.batches import progress
 from jobseal.services.batches.handle import Batch
 from jobseal.services.batches.submitting import Rows, Submission, rows_of

@@ -13,10 +13,11 @@ import httpx
 from jobseal.base.action import Action
 from jobseal.client.http import Http
 from jobseal.client.remote import segment
+from jobseal.model.bulk import BulkOutcome
 from jobseal.model.costs import Costs
 from jobseal.model.erasure import Erasure
+from jobseal.model.failure_groups import Failures
 from jobseal.model.history import Ancestry, Export, Findings, FoundJobs
-from jobseal.model.jobs import BulkOutcome, Failures
 
 Document = dict[str, Any]
 SkillChange = Literal["activate", "retire", "attach", "detach"]

@@ -12,26 +12,15 @@ from jobseal.base.action import Action, Script, scripted
 from jobseal.base.errors import JobsealError
 from jobseal.client.http import Http
 from jobseal.model.artifact import Artifact
+from jobseal.model.bulk import BulkOutcome
 from jobseal.model.erasure import EraseOptions, Erasure
-from jobseal.model.jobs import (
-    BulkOutcome,
-    CatalogInfo,
-    Decision,
-    Event,
-    JobArtifact,
-    JobInfo,
-    Page,
-    ProviderInfo,
-    Repair,
-    RetryOptions,
-    Ruling,
-    SignedUrl,
-    ToolInfo,
-)
+from jobseal.model.jobs import Decision, Event, JobArtifact, JobInfo, Page, RetryOptions, Ruling, SignedUrl
 from jobseal.model.options import Options, SubmitOptions
+from jobseal.model.providers import ProviderInfo, Repair
 from jobseal.model.snapshot import Snapshot
 from jobseal.model.steps import Step
 from jobseal.model.streams import StreamPage
+from jobseal.model.tools import CatalogInfo, ToolInfo
 
 
 class Remote:

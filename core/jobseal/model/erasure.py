@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 from jobseal.base import limits
 from jobseal.base.errors import JobsealError
 from jobseal.model import tags
-from jobseal.model.jobs import JobFilter, Refusal, Word
+from jobseal.model.bulk import Refusal
+from jobseal.model.jobs import JobFilter, Word
 
 
 class Shown(BaseModel):

@@ -1,4 +1,4 @@
-"""The documents that the API serves and the Python handles return."""
+"""A job as callers see it, and what they send to find, retry or resolve one."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from jobseal.base import canonical, limits, scrub
 from jobseal.base.errors import JobsealError, field_errors, in_words
 from jobseal.model import tags
 from jobseal.model.artifact import Artifact, named_in
-from jobseal.model.kinds import SETTLED, Effect, Mode, Resolution, State, Verdict
+from jobseal.model.kinds import SETTLED, Resolution, State, Verdict
 from jobseal.model.responses import Effects
 from jobseal.model.skills import SkillUse
 
@@ -327,122 +327,6 @@ class Decision(BaseModel):
     ref: Any = Field(default=None, description="With `attach`: the provider's reference to go on polling.")
 
 
-class FailureMessage(BaseModel):
-    message: str
-    count: int
-    example: str = Field(description="The id of the newest job with this message.")
-
-
-class FailureGroup(BaseModel):
-    cause: str
-    tool: str
-    state: State
-    code: str
-    message: str = Field(description="Of the newest job in the group.")
-    count: int
-    example: str = Field(description="The id of that job.")
-    with_effects: int = Field(default=0, description="How many of the jobs may have had side effects.")
-    distinct_messages: int = Field(default=1, description="How many different messages the jobs have.")
-    messages: list[FailureMessage] = Field(default=[], description=f"The {limits.FAILURE_MESSAGES} most common.")
-
-
-class Failures(BaseModel):
-    items: list[FailureGroup] = Field(description="The largest group first.")
-    complete: bool = Field(description="False if there were too many jobs to count; narrow the filter.")
-
-
-class Refusal(BaseModel):
-    id: str
-    code: str
-    message: str
-    next: str | None = None
-
-
-class Unchanged(BaseModel):
-    id: str
-    message: str = Field(description="Such as `Already succeeded.`")
-
-
-def why_not_cancelled(before: JobInfo, after: JobInfo) -> str | None:
-    """What kept a cancel from changing the job, judging by how it stood before and after."""
-    if before.finished_at or after.state in ("succeeded", "failed"):
-        return f"Already {after.state}."
-    if before.state == after.state and before.ending:
-        return f"Already undoing its steps, to end as {before.ending}."
-    return "Already told to stop." if before.state == after.state and before.cancel_requested else None
-
-
-class BulkOutcome(BaseModel):
-    items: list[JobInfo] = Field(description="The jobs that the request changed, or the new jobs of a retry.")
-    unchanged: list[Unchanged] = Field(default=[], description="The jobs for which there was nothing left to do.")
-    refused: list[Refusal]
-    next_cursor: str | None = Field(description="Repeat the request with this cursor until it is null.")
-
-
-class ProviderInfo(BaseModel):
-    name: str
-    state: Literal["ready", "offline", "rate_limited", "auth_required", "protocol_error"] = "ready"
-    paused: bool = False
-    message: str | None = Field(default=None, description="What the last failed call said.")
-    since: AwareDatetime | None = None
-    retry_at: AwareDatetime | None = Field(default=None, description="When the next probe may go.")
-    in_flight: int = 0
-    max_in_flight: int | None = None
-    rate: float | None = Field(default=None, description="Requests a second, at most.")
-
-
-class Repair(BaseModel):
-    provider: ProviderInfo
-    job: str | None = Field(description="The job that runs the repair hook. The hold ends if it succeeds.")
-
-
 class SignedUrl(BaseModel):
     url: str
     expires_at: AwareDatetime
-
-
-class DeclaredError(BaseModel):
-    code: str
-    description: str
-    details_schema: dict[str, Any]
-
-
-class ToolInfo(BaseModel):
-    name: str
-    version: str
-    kind: Literal["tool", "generation"]
-    description: str
-    effect: Effect
-    repeatable: bool
-    dry_run: bool = Field(description="Whether the tool has a stand-in for dry runs.")
-    requires: Mode = Field(description="The narrowest permission mode that may call it.")
-    approval: Literal["always"] | None
-    hold: bool
-    delegates: bool = Field(default=False, description="The mode applies to its children, and not to itself.")
-    steerable: bool = False
-    workflow: bool = False
-    limits: list[str] = []
-    cache: float | None = Field(default=None, description="The seconds for which a success is cached.")
-    tags: list[str] = Field(default=[], description="The parameters that become tags.")
-    retention: float | None = Field(default=None, description="The seconds for which its jobs are kept, if it says.")
-    alias_of: str | None = Field(default=None, description="The tool that this one narrows.")
-    fixed: dict[str, Any] = Field(default={}, description="The arguments that an alias fixes.")
-    queue: str
-    provider: str | None
-    timeout: float
-    retries: int
-    contract: str
-    input_schema: dict[str, Any]
-    result_schema: dict[str, Any]
-    errors: list[DeclaredError]
-
-
-class LoadError(BaseModel):
-    source: str = Field(description="The module or package.")
-    tool: str | None
-    cause: str
-
-
-class CatalogInfo(BaseModel):
-    tools: list[ToolInfo]
-    load_errors: list[LoadError]

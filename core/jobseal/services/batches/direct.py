@@ -18,7 +18,8 @@ from jobseal.model import rules
 from jobseal.model.actor import TRUSTED
 from jobseal.model.artifact import Artifact
 from jobseal.model.batches import BatchInfo, BatchOptions, BatchRow, Content
-from jobseal.model.jobs import BulkOutcome, Page, Preflight, RetryOptions
+from jobseal.model.bulk import BulkOutcome
+from jobseal.model.jobs import Page, Preflight, RetryOptions
 from jobseal.model.options import Options
 from jobseal.model.record import JobRequest
 from jobseal.services.batches import exporting, operations

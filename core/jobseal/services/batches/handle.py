@@ -13,7 +13,8 @@ from jobseal.base.copies import writing
 from jobseal.base.errors import JobsealError
 from jobseal.model.artifact import Artifact
 from jobseal.model.batches import BatchInfo, BatchRow
-from jobseal.model.jobs import BulkOutcome, Page, RetryOptions, checked
+from jobseal.model.bulk import BulkOutcome
+from jobseal.model.jobs import Page, RetryOptions, checked
 from jobseal.services.batches import folders
 from jobseal.services.batches import progress as bars
 from jobseal.services.batches.results import Results

@@ -11,7 +11,8 @@ from jobseal.catalog.spec import Spec
 from jobseal.model import rules, signing
 from jobseal.model.actor import Actor
 from jobseal.model.batches import BatchOptions, Content
-from jobseal.model.jobs import BulkOutcome, RetryOptions
+from jobseal.model.bulk import BulkOutcome
+from jobseal.model.jobs import RetryOptions
 from jobseal.model.options import Options
 from jobseal.model.record import JobRequest
 from jobseal.services.jobs import bulk, caller

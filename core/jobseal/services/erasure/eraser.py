@@ -19,8 +19,8 @@ from jobseal.catalog import named_files
 from jobseal.catalog.registry import Catalog
 from jobseal.model import tags
 from jobseal.model.actor import Actor
+from jobseal.model.bulk import Refusal
 from jobseal.model.erasure import EraseOptions, Erasure, Selection, Shown
-from jobseal.model.jobs import Refusal
 from jobseal.model.views import Stored
 from jobseal.services.erasure import batches as batch_erasure
 from jobseal.services.erasure import database, families

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from jobseal.base import limits
 from jobseal.model import snapshot, tags
+from jobseal.model.bulk import Refusal
 from jobseal.model.erasure import EraseOptions, Erasure, Selection, Shown
-from jobseal.model.jobs import Refusal
 from jobseal.storage.ledger import jobs
 from jobseal.storage.ledger.client import Ledger
 from jobseal.storage.outbox import visiting

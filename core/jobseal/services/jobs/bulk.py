@@ -6,7 +6,8 @@ from jobseal.base import limits
 from jobseal.base.errors import JobsealError, is_denial
 from jobseal.base.seal import Sealer
 from jobseal.model.actor import Actor
-from jobseal.model.jobs import BulkOutcome, JobFilter, JobInfo, Refusal, RetryOptions, Unchanged, why_not_cancelled
+from jobseal.model.bulk import BulkOutcome, Refusal, Unchanged, why_not_cancelled
+from jobseal.model.jobs import JobFilter, JobInfo, RetryOptions
 from jobseal.model.merging import was_merged
 from jobseal.model.views import Stored
 from jobseal.services.jobs import approvals, operations, retrying

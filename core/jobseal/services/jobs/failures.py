@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from jobseal.base import limits
 from jobseal.model import causes
-from jobseal.model.jobs import FailureGroup, FailureMessage, Failures, JobError, JobFilter, JobInfo
+from jobseal.model.failure_groups import FailureGroup, FailureMessage, Failures
+from jobseal.model.jobs import JobError, JobFilter, JobInfo
 from jobseal.model.views import Stored
 from jobseal.storage.ledger import Operation, jobs
 

@@ -4,7 +4,7 @@ import json
 from typing import Any, Literal
 
 from jobseal.base import canonical
-from jobseal.model.jobs import ProviderInfo
+from jobseal.model.providers import ProviderInfo
 from jobseal.model.record import integer, moment
 from jobseal.storage.ledger.calls import Operation, call, durable_call
 from jobseal.storage.ledger.refusals import accepted
