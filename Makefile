@@ -28,8 +28,8 @@ ORDINARY += tests/services/test_generations.py::test_submit_poll_accept
 BUSY := tests/faults/test_processes.py tests/faults/test_stopping.py
 # These start a process for each command, as a user does. To keep `test` short, `integration` runs them and REST.
 JOURNEYS := tests/services/test_cli.py tests/services/test_dev.py tests/services/test_docs.py
-# The same goes for the fault tests of workflows, packs, streams, ordered jobs and the database.
-LATER := $(addprefix tests/faults/test_,fulfilment.py step_timeouts.py packs.py stream_faults.py turns.py database_faults.py)
+# The same goes for the fault tests of workflows, packs, slices, streams, ordered jobs and the database.
+LATER := $(addprefix tests/faults/test_,fulfilment.py step_timeouts.py packs.py slices.py stream_faults.py turns.py database_faults.py)
 test: quick
 	$(BIN)/pytest --processes $(ORDINARY)
 	$(BIN)/pytest --numprocesses 4 tests/faults $(addprefix --ignore ,$(BUSY) $(LATER))

@@ -419,6 +419,23 @@ class Ledger(CacheRules, LimitRules, SequenceRules, WorkflowRules, RuleBasedStat
         for claim in claims[: chance.randint(0, limit)]:
             self.end(claim, chance.choice(OUTCOMES[None]), chance.choice(DELAYS), False)
 
+    @rule(number=pick)
+    def slice(self, number):
+        """Several jobs with a token each, of which some end, some go back and the others keep their leases."""
+        chance = random.Random(self.spread(number))
+        self.heartbeat("w1", 2)
+        for _ in range(3):
+            self.submit(self.order(0, priority=chance.choice([0, 4])))
+        token, _, _ = (self.token("w1") for _ in range(3))
+        claims = self.run(attempts.finish_and_claim([], "w1", token, attempts.Slice(3, "reader,writer")))
+        assert len(claims) < 2 or {claim.record["tool"] for claim in claims} == {"reader"}
+        for claim in claims:
+            self.took(claim)
+        self.holds()
+        outcomes = [Outcome(chance.choice(["succeeded", "unstarted"]), value='"value"') for _ in claims[1:]]
+        finished = [attempts.Finished(c.id, c.token, each) for c, each in zip(claims[1:], outcomes, strict=True)]
+        assert all(self.run(attempts.finish_many(finished, "w1")))
+
     @rule(worker=workers, alone=st.booleans())
     def claim(self, worker, alone):
         if WORKERS[worker] == "tool":
