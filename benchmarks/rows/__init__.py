@@ -2,6 +2,7 @@
 
 QUICK = (
     "drain",
+    "writes",
     "enqueue",
     "bulk",
     "http",

@@ -9,6 +9,7 @@ its Redis queues, and the faster one counts.
 
 from benchmarks.plan import Plan
 from benchmarks.report import Report
+from benchmarks.systems.base import System
 from benchmarks.systems.celery import Celery
 from benchmarks.systems.dramatiq import Dramatiq
 from benchmarks.systems.jobseal import Jobseal
@@ -18,11 +19,15 @@ ROUNDS = 3
 DRAIN = "Drain, jobs/s"
 
 
-def run(plan: Plan, report: Report) -> None:
-    for kind in plan.interleaved([Celery, Dramatiq, TaskiqStreams, TaskiqLists, Jobseal]):
+def measure(plan: Plan, report: Report, kinds: list[type[System]]) -> None:
+    for kind in plan.interleaved(kinds):
         with kind.fresh() as system:
             tickets, _ = system.fill(plan.size(round(10_000 * kind.share), least=1000))
             report.compare(DRAIN, kind.name, system.drain(tickets))
+
+
+def run(plan: Plan, report: Report) -> None:
+    measure(plan, report, [Celery, Dramatiq, TaskiqStreams, TaskiqLists, Jobseal])
     taskiq = max(TaskiqStreams.name, TaskiqLists.name, key=lambda name: report.median(DRAIN, name))
-    report.target("Ratio to Celery", report.ratio(DRAIN, Celery.name), "at least", 4)
-    report.target(f"Ratio to {taskiq}", report.ratio(DRAIN, taskiq), "at least", 1)
+    report.target("Ratio to Celery", report.ratio(DRAIN, Celery.name), "at least", 6)
+    report.target(f"Ratio to {taskiq}", report.ratio(DRAIN, taskiq), "at least", 1.1)

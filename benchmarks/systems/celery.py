@@ -13,11 +13,12 @@ class Celery(System):
 
     name = "Celery"
     share = 0.3
+    task = "noop"
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._app = noop_celery.make(cluster.redis.url)
-        self._noop = self._app.tasks["noop"]
+        self._noop = self._app.tasks[self.task]
 
     def enqueue(self, count: int) -> list[str]:
         return [self._noop.delay(PAYLOAD).id for _ in range(count)]
@@ -40,6 +41,13 @@ class Celery(System):
 
     def close(self) -> None:
         self._app.close()
+
+
+class CeleryLateAcks(Celery):
+    """A task is acknowledged once it has run, so one whose worker is lost is not lost with it."""
+
+    name = "Celery, late acks"
+    task = "late"
 
 
 def _keys(ids: Sequence[str]) -> list[str]:

@@ -12,9 +12,11 @@ class Jobseal(System):
     """A worker with its defaults, and the scheduler that every deployment has."""
 
     name = "jobseal"
+    tool = "noop"
 
     def enqueue(self, count: int) -> list[str]:
-        return [self.cluster.tools.noop.submit(PAYLOAD).id for _ in range(count)]
+        tool = getattr(self.cluster.tools, self.tool)
+        return [tool.submit(PAYLOAD).id for _ in range(count)]
 
     def queued(self) -> int:
         return stage.count(self.cluster, "queued")
@@ -34,6 +36,13 @@ class Jobseal(System):
 
     def close(self) -> None:
         """An app has nothing to close."""
+
+
+class JobsealWrites(Jobseal):
+    """Each job is claimed alone, and its start is on disk and marked outside Redis before it runs."""
+
+    tool = "noop_write"
+    share = 0.6
 
 
 def succeeded(cluster: Cluster) -> Iterator[JobInfo]:
