@@ -25,5 +25,5 @@ read_globals.A = {read_only = false, other_fields = true}
 -- The prelude's locals are used by the text that follows it.
 files['**/prelude.lua'] = {
   read_globals = {'ARGV'},
-  ignore = {'2../A', '2../now', '2../number', '2../items', '2../key_of', '2../run_module', '2../modules'},
+  ignore = {'2../A', '2../now', '2../number', '2../items', '2../key_of', '2../_build_part', '2../_parts'},
 }

@@ -8,7 +8,7 @@ from importlib.resources import files
 import pytest
 from redis import Redis
 
-from jobseal.storage.ledger import scripts
+from jobseal.storage.ledger import lua_modules, scripts
 from tests.harness.cluster import Cluster
 
 LUA = files("jobseal.storage.ledger") / "lua"
@@ -102,6 +102,44 @@ def test_modules_export_exactly_the_members_that_are_used():
     assert used == exported
 
 
-def test_a_script_links_only_the_modules_that_it_requires():
-    linked = re.findall(r"^-- modules/(\w+)\.lua$", scripts.load("tests", "pace").source, re.MULTILINE)
-    assert sorted(linked) == ["base", "prelude", "probes", "providers", "records", "rejections"]
+def test_a_script_links_only_the_parts_that_it_can_reach():
+    linked = re.findall(r"^-- (\w+\.\w+)$", scripts.load("tests", "pace").source, re.MULTILINE)
+    assert "providers.load" in linked and "records.emit" not in linked
+    assert len(linked) == len(set(linked))
+
+
+EXAMPLE = """
+local SIZES = {small = 1}
+local count, seen = 10, {}
+local is_odd
+
+local function early(size) return size end  -- not the function below
+
+local function size(name) return SIZES[name] end
+
+local function is_even(n) return n == 0 or is_odd(n - 1) end
+
+is_odd = function(n) return n ~= 0 and is_even(n - 1) end
+
+local function add(name)
+  seen[name], count = true, count + size(name)
+  local shown = {count = count, size = 'size -- count', [size(name)] = early(7)}
+  return {shown.count, shown.size, shown[1], 'is ' .. count, is_even(count) and 'even' or 'odd'}
+end
+
+return {add_one = add}
+"""
+
+
+def test_a_modules_names_mean_what_they_do_in_lua_and_its_variables_last_for_one_call(redis, monkeypatch):
+    texts = {
+        "example.lua": "local it = require('example')\nit.add_one('small')\nreturn it.add_one('small')",
+        "modules/example.lua": EXAMPLE,
+        "modules/busy.lua": "redis.call('PING')\nreturn {}",
+    }
+    read = lua_modules.read
+    monkeypatch.setattr(lua_modules, "read", lambda path: texts.get(path) or read(path))
+    source = scripts.load("tests", "example").source
+    assert [redis.eval(source, 0) for _ in range(2)] == [[12, b"size -- count", 7, b"is 12", b"even"]] * 2
+    with pytest.raises(SyntaxError, match="may only declare"):
+        lua_modules.module("busy")

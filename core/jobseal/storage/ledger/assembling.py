@@ -7,54 +7,59 @@ A script's header declares its interface:
 
 With allow-oom, work that was admitted can finish in a Redis that is full.
 
-A module returns a table. A file declares `local records = require('records')` at its top, and uses it only in the form
-`records.member`. Redis runs a script's whole text on each call, so anything that the text builds is paid for each time.
-The linker therefore turns each use into `modules.records.member`, which runs the module's body on first use (see
-`lua/modules/prelude.lua`). Keys, written `K.NAME`, and constants, written in capitals, become literals.
+`lua_modules.py` says how a module is written. Only those of its parts that the script can reach are linked.
+Keys, written `K.NAME`, and constants, written in capitals, become literals.
 """
 
 import json
 import re
-from collections.abc import Mapping
-from functools import cache
-from importlib.resources import files
+from collections.abc import Mapping, Sequence
 
 from jobseal.model import transitions
+from jobseal.storage.ledger import lua_modules
 from jobseal.storage.ledger.keys import TEMPLATES, Keys
-
-_REQUIRE = re.compile(r"^local (\w+) = require\('(\w+)'\)$", re.MULTILINE)
-# A string, a comment, or a name that is followed by a member and is not itself one.
-_TOKEN = re.compile(
-    r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?P<comment>--.*)|(?<!\w)(?<![^.]\.)(?P<name>\w+)(?=\.\w)"""
-)
+from jobseal.storage.ledger.lua_modules import Part
 
 
 def assemble(name: str, keys: Keys, constants: Mapping[str, object]) -> tuple[str, frozenset[str]]:
     """Returns the script's source, and the names of its parameters. Each of `constants` is a Lua expression."""
-    main = _read(f"{name}.lua")
+    main = lua_modules.read(f"{name}.lua")
     declared = [parameter.partition(":") for parameter in _header(main, "in")]
-    parts = [_code("modules/prelude.lua")]
-    parts += (f"A.{parameter} = tonumber(A.{parameter})" for parameter, _, kind in declared if kind)
-    # Branches, because a table of functions would cost a closure for each module, used or not.
-    parts.append("function run_module(name)")
-    for module in _required_by(main, []):
-        parts.append(f"if name == '{module}' then return (function()\n{_code(f'modules/{module}.lua')}end)() end")
-    parts += ("end", _code(f"{name}.lua"))
+    code, parts = _linked(lua_modules.script(f"{name}.lua"))
+    lines = [lua_modules.script("modules/prelude.lua")]
+    lines += (f"A.{parameter} = tonumber(A.{parameter})" for parameter, _, kind in declared if kind)
+    lines += ("function _build_part(_part)", _branches(parts, 1), "end", f"-- {name}.lua", code)
 
     known = {**_TRANSITIONS, **constants}
-    text = re.sub(r"\b[A-Z][A-Z_]+\b(?!')", lambda word: str(known.get(word[0], word[0])), "\n".join(parts))
+    text = re.sub(r"\b[A-Z][A-Z_]+\b(?!')", lambda word: str(known.get(word[0], word[0])), "\n".join(lines))
     text = re.sub(r"\bK\.(\w+)(\(?)", lambda use: _key(keys, use[1], called=bool(use[2])), text)
     flags = ",".join(_header(main, "flags") or ["allow-oom"]).replace("none", "")
     return f"#!lua flags={flags}\n{text}", frozenset(parameter for parameter, _, _ in declared)
 
 
-def _required_by(text: str, found: list[str]) -> list[str]:
-    """Adds the modules that the text requires, directly or through others, to `found`."""
-    for _, name in _REQUIRE.findall(text):
-        if name not in found:
-            found.append(name)
-            _required_by(_read(f"modules/{name}.lua"), found)
-    return found
+def _linked(code: str) -> tuple[str, list[Part]]:
+    """The code, and the parts that it can reach in the order of their numbers, with each use of one filled in."""
+    numbers: dict[str, int] = {}
+    reached: list[Part] = []
+
+    def fill(use: re.Match[str]) -> str:
+        part, place = lua_modules.module(use[1])[use[2]]
+        if part.label not in numbers:
+            reached.append(part)
+            numbers[part.label] = len(reached)
+        return f"_parts[{numbers[part.label]}]{place}"
+
+    code = lua_modules.USE.sub(fill, code)
+    return code, [Part(part.label, lua_modules.USE.sub(fill, part.code)) for part in reached]  # which grows meanwhile
+
+
+def _branches(parts: Sequence[Part], first: int) -> str:
+    """A binary search, because a table of builders would cost a closure for each part, used or not."""
+    if len(parts) <= 1:
+        return "".join(f"-- {part.label}\nreturn {part.code}" for part in parts)
+    half = len(parts) // 2
+    lower, upper = _branches(parts[:half], first), _branches(parts[half:], first + half)
+    return f"if _part < {first + half} then\n{lower}\nend\n{upper}"
 
 
 def _key(keys: Keys, name: str, *, called: bool) -> str:
@@ -70,22 +75,6 @@ def _key(keys: Keys, name: str, *, called: bool) -> str:
 
 def _header(text: str, field: str) -> list[str]:
     return " ".join(re.findall(rf"^--- {field}:(.*)$", text, re.MULTILINE)).split()
-
-
-@cache
-def _code(path: str) -> str:
-    """A file as it is linked: its name, and then its lines with each required module bound to the prelude's `modules`.
-
-    Comments are dropped, since Redis keeps the text of every script in memory.
-    """
-    text = _read(path)
-    bound = {local: f"modules.{module}" for local, module in _REQUIRE.findall(text)}
-    code = _TOKEN.sub(lambda token: "" if token["comment"] else bound.get(token["name"], token[0]), text)
-    return f"-- {path}\n{_REQUIRE.sub('', code)}"
-
-
-def _read(path: str) -> str:
-    return files("jobseal.storage.ledger").joinpath("lua", path).read_text(encoding="utf-8")
 
 
 def _table(entries: Mapping[str, object]) -> str:

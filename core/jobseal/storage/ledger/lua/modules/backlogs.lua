@@ -14,12 +14,17 @@ local MOST = 100  -- how many throttled wait queues a call judges, and how many 
 local NEAR_THE_HEAD = 20
 local may_open = MOST
 
-local throttled = {}  -- by lane
-for _, wait_queue in ipairs(redis.call('HRANDFIELD', K.throttled_by, MOST)) do
-  local lane = string.match(wait_queue, '^[^|]*')
-  throttled[lane] = throttled[lane] or {}
-  table.insert(throttled[lane], wait_queue)
+local function throttled_by_lane()
+  local found = {}
+  for _, wait_queue in ipairs(redis.call('HRANDFIELD', K.throttled_by, MOST)) do
+    local lane = string.match(wait_queue, '^[^|]*')
+    found[lane] = found[lane] or {}
+    table.insert(found[lane], wait_queue)
+  end
+  return found
 end
+
+local throttled = throttled_by_lane()
 
 local function why_waiting(lane, id)
   local job, closed = records.load(id), lane_terms.closed(lane_terms.of(lane))

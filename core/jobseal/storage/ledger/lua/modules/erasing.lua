@@ -6,9 +6,14 @@ local lost = require('lost')
 local markers = require('markers')
 local records = require('records')
 
+local function set_of(words)
+  local set = {}
+  for word in string.gmatch(words, '%S+') do set[word] = true end
+  return set
+end
+
 -- Every other field goes, so a field that is added later is erased unless it is named here.
-local KEPT = {}
-for name in string.gmatch([[
+local KEPT = set_of([[
   id tenant principal tool alias version kind effect repeatable queue contract runs_as provider rule mode priority workflow
   state first code effects attempt cancel cancel_children undone erased
   seq created started changed ended origin schedule tick retention keep key keyed
@@ -16,7 +21,7 @@ for name in string.gmatch([[
   parent depth open_children after waits batch batch_name row group pins keeps kept
   retry_of retried_as resumed replacements burst cached_from cache_ttl
   dropped copied recalled
-]], '%S+') do KEPT[name] = true end
+]])
 
 -- Releases a job's, batch's or cache entry's files, and notes them for deletion. Returns how many there were.
 local function give_up_files(holder)

@@ -23,12 +23,13 @@ local function key_of(stem, part)
 end
 
 -- Redis keeps nothing of a script between calls, so each call pays again for every function that it defines.
--- A module's body therefore runs only when the call first uses it. The assembler defines `run_module`.
-local run_module
-local modules = setmetatable({}, {
-  __index = function(loaded, name)
-    local module = run_module(name)
-    loaded[name] = module
-    return module
+-- A module's functions and tables are therefore built only when the call first uses them. The assembler gives each a
+-- number, and defines `_build_part`.
+local _build_part
+local _parts = setmetatable({}, {
+  __index = function(built, part)
+    local value = _build_part(part)
+    built[part] = value
+    return value
   end,
 })
