@@ -5,8 +5,7 @@ import time
 from functools import cache
 from typing import Any
 
-from benchmarks.work import stamp
-from jobseal import App, Context, Pending, Ready
+from jobseal import App, Context, Pending
 
 POLL_EVERY = 10
 
@@ -35,20 +34,3 @@ class Endless:
 
     async def accept(self, ctx: Context, ref: int, output: Any) -> None:
         raise AssertionError("It is never ready")
-
-
-@app.generation(name="brief", poll_every=0.1)
-class Brief:
-    async def submit(self, ctx: Context, payload: str) -> str:
-        return payload
-
-    async def poll(self, ctx: Context, ref: str) -> Ready:
-        return Ready(ref)
-
-    async def accept(self, ctx: Context, ref: str, output: Any) -> str:
-        return stamp(output)
-
-
-@app.tool(effect="read")
-def noop(payload: str) -> str:
-    return stamp(payload)

@@ -5,9 +5,12 @@ import operator
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 _RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
+
+Series = list[tuple[float, float]]  # readings, each after its time
 
 
 @dataclass
@@ -63,3 +66,9 @@ def shown(value: float) -> str:
 def percentile(values: Sequence[float], percent: float) -> float:
     """By nearest rank, so it is a value that was seen."""
     return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
+
+
+def trend(series: Series) -> tuple[float, float]:
+    """Its median, and how far it rises from end to end. The median slope of all pairs is not moved by a few spikes."""
+    slope = statistics.median((b - a) / (later - earlier) for (earlier, a), (later, b) in combinations(series, 2))
+    return statistics.median(value for _, value in series), slope * (series[-1][0] - series[0][0])

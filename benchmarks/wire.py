@@ -10,9 +10,13 @@ from benchmarks.work import PAYLOAD
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 
 
-def request(path: str, key: str, body: object = None, accept: str = "application/json") -> bytes:
+def request(
+    path: str, key: str, body: object = None, accept: str = "application/json", idempotency_key: str | None = None
+) -> bytes:
     """A POST if it has a body, and otherwise a GET."""
     head = f"{path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {key}\r\nAccept: {accept}\r\n"
+    if idempotency_key:
+        head += f"Idempotency-Key: {idempotency_key}\r\n"
     if body is None:
         return f"GET {head}\r\n".encode()
     text = json.dumps(body)
