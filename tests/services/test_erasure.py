@@ -196,16 +196,16 @@ def test_a_copy_that_was_read_before_the_erasure_does_not_bring_the_data_back(
 ):
     cluster = new_cluster("tests.apps.personal", database_url=database_url)
     cluster.worker()
-    job, begin_copy = ended(cluster.tools.bounce.submit(name))[0], moving.begin_copy
+    job, outdated = ended(cluster.tools.bounce.submit(name))[0], moving.outdated
 
-    def overtaken(known):
-        copy = yield from begin_copy(known)
-        if copy.jobs:
+    def overtaken(digests):
+        found = yield from outdated(digests)
+        if digests:
             yield from erasure.erase([job.id], (), "test")
-        return copy
+        return found
 
     with monkeypatch.context() as patch:
-        patch.setattr(moving, "begin_copy", overtaken)
+        patch.setattr(moving, "outdated", overtaken)
         until(lambda: (cluster.deployment.mover.copy(), job.info().erased_at)[1])
     assert "table:jobseal_jobs" in traces.of(cluster, name)
     assert job.erase().jobs == 0

@@ -6,8 +6,11 @@ import pytest
 
 from jobseal import JobFailed, JobsealError
 from jobseal.base import limits
+from jobseal.model import searching
 from jobseal.model.jobs import JobFilter
+from jobseal.storage.database import tokens
 from jobseal.storage.ledger import files, jobs
+from jobseal.storage.ledger.moved import copies
 from tests.harness.databases import POSTGRES, in_redis, move, new_database
 from tests.harness.waiting import until
 
@@ -33,6 +36,18 @@ def moved(site, *handles):
         ended(job)
     move(site)
     assert not site.deployment.database or not {job.id for job in handles} & in_redis(site)
+    for copy in site.ledger.run(copies(job.id for job in handles)).values():
+        check_outline(copy)
+
+
+def check_outline(copy):
+    """The index is made from a job's outline, and must have the tokens of all that a search reads in its record."""
+    outline, record = copy.outline(), copy.history_record()
+    fields = getattr(outline.job, "_fields", ())
+    assert [getattr(outline.job, name) for name in fields] == [getattr(record.job, name) for name in fields]
+    assert tokens.of_record("app", outline) == tokens.of_record("app", record)
+    read = (text for event in record.events for _, text in searching.texts(event, record.job))
+    assert tokens._of_text(" ".join(searching.strings(outline))) == tokens._of_text(" ".join(read))
 
 
 def pages(http, path, **query):

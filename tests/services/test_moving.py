@@ -65,7 +65,8 @@ def test_several_schedulers_copy_each_job_once_though_they_die_half_way(site):
             site.ledger.run(moving.drop(0))
 
     movers = [site.load(site.module).app.deployment.mover for _ in range(3)]
-    with patch.object(moving, "AT_ONCE", 4), ThreadPoolExecutor(3) as pool:
+    sizes = patch.multiple("jobseal.services.history.moving", PER_CALL=12, PER_TRANSACTION=5)
+    with patch.object(moving, "AT_ONCE", 2), sizes, ThreadPoolExecutor(3) as pool:
         list(pool.map(work, movers))
     move(site)
     assert (rows(site), site.job_count(), in_redis(site)) == (30, 30, set())
@@ -82,6 +83,23 @@ def test_a_job_that_changes_after_its_copy_is_copied_again(site, key):
     move(site)
     assert not in_redis(site)
     assert (failed.info().retried_as, quiet.info().cost) == (again.id, 2)
+
+
+def test_a_copy_that_was_overtaken_before_it_had_the_lock_is_not_stored(site):
+    (job,) = cancelled(site, 1)
+    read, other = moving.read, site.load(site.module).app.deployment.mover
+
+    def overtaken(*arguments):
+        found = yield from read(*arguments)
+        site.redis.client.hset(site.ledger.keys("job", job.id), "children_cost", 2_000_000)
+        with patch.object(moving, "read", read):
+            other.copy()
+        return found
+
+    with patch.object(moving, "read", overtaken):
+        site.deployment.mover.copy()
+    move(site)
+    assert (in_redis(site), job.info().cost) == (set(), 2)
 
 
 def test_a_record_that_cannot_be_stored_stays_in_redis_and_holds_up_no_other(site):

@@ -10,8 +10,9 @@ from jobseal.base.errors import JobsealError
 from jobseal.model.events import Position, merged
 from jobseal.model.history import HistoryRecord
 from jobseal.model.jobs import Event
+from jobseal.model.outline import Outline
 from jobseal.model.record import integer
-from jobseal.model.views import Stored
+from jobseal.model.views import Stored, event_outline
 
 _NOT_SHOWN = ("checkpoint", "output", "pin")
 
@@ -39,8 +40,8 @@ class JobCopy:
     version: int = 0  # of the copy to the database, where it has been made
 
     @classmethod
-    def parse(cls, record: str, data: str, details: str = "{}", version: int = 0) -> Self:
-        return cls(from_json(record), from_json(data), from_json(details), version)
+    def parse(cls, record: str, data: str, details: str = "{}") -> Self:
+        return cls(from_json(record), from_json(data), from_json(details))
 
     @property
     def id(self) -> str:
@@ -56,9 +57,7 @@ class JobCopy:
 
     def events(self, after: Position | None = None) -> list[Event]:
         at = after or Position()
-        texts = list(enumerate(self.details.get("events", []), integer(self.record.get("dropped")) + 2))
-        if "dropped" not in self.record:
-            texts.insert(0, (1, self._first_event()))
+        texts = self._event_texts()
         lines = [line for line in self.details.get("log_tail", []) if int(line.partition(" ")[0]) > at.line]
         later = ((number, text) for number, text in texts if number > at.event)
         return list(merged(at, later, lines, more_events=False, more_lines=False))
@@ -80,10 +79,21 @@ class JobCopy:
             proof=proof | ({"call": self.data.get("call", "")} if "approval" in record else {}),
         )
 
+    def outline(self) -> Outline:
+        """What a search would look in, of its `history_record`."""
+        if "log_tail" in self.details:
+            return Outline(self.record.get("tenant"), self.stored().outline(), self.events())
+        events = [event_outline(number, text) for number, text in self._event_texts()]
+        return Outline(self.record.get("tenant"), self.stored().outline(), events)
+
     def own_expiry(self) -> int | None:
         """When its retention ends, if the tool has one of its own."""
         own = integer(self.record.get("retention"))
         return integer(self.record.get("changed")) + own if own else None
+
+    def _event_texts(self) -> list[tuple[int, str]]:
+        texts = list(enumerate(self.details.get("events", []), integer(self.record.get("dropped")) + 2))
+        return texts if "dropped" in self.record else [(1, self._first_event()), *texts]
 
     def _first_event(self) -> str:
         """It is not stored. `lua/modules/paging.lua` rebuilds it in the same way."""

@@ -10,6 +10,7 @@ from jobseal.base import canonical
 from jobseal.model import causes
 from jobseal.model.history import HistoryRecord, JobQuery, Query
 from jobseal.model.jobs import Event, JobInfo
+from jobseal.model.outline import EventOutline, JobOutline, Outline
 
 ID_PREFIX = 6  # the fewest characters of a job's id that find it; fewer would match jobs by chance
 _FINGERPRINT_PREFIX = 6
@@ -18,6 +19,8 @@ _SHOWN_VALUE = 100  # the longest value that is read together with its field's n
 
 Text = tuple[str, str]
 """A field's path, and what it says."""
+
+Searched = HistoryRecord | Outline
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Wanted:
         return cls(terms(query.q), labels, since=query.since, until=query.until, whole=whole)
 
 
-def labels(record: HistoryRecord) -> set[str]:
+def labels(record: Searched) -> set[str]:
     """The exact values by which a record can be filtered."""
     found = _labelled(tenant=record.tenant)
     for event in record.events:
@@ -73,19 +76,9 @@ def terms(q: str | None) -> list[str]:
 
 
 def texts(event: Event, job: JobInfo | None) -> list[Text]:
-    """A job's input belongs to its first event, and its result or error to the one that ended it.
-
-    The values come first. After them, each field that the user named is given as `name: value`.
-    """
-    parts: list[tuple[str, Any]] = [(f"data.{name}", value) for name, value in event.data.items()]
-    if job and event.id == "1":
-        parts += [("input", job.input), ("intent", job.intent), ("identity", job.identity), ("tags", job.tags)]
-    if job and job.finished_at and event.type == job.state:
-        error = job.error.model_dump(exclude={"next"}) if job.error else {}
-        parts += [("result", job.masked_result()), *((f"error.{name}", value) for name, value in error.items())]
-    parts += [("type", event.type), ("tool", job and job.tool), ("alias", job and job.alias)]
+    """The values come first. After them, each field that the user named is given as `name: value`."""
     values, names = list[Text](), list[Text]()
-    for path, value in parts:
+    for path, value in _parts(event, job):
         if isinstance(value, str):
             values.append((path, value))
         elif value is not None:
@@ -93,7 +86,22 @@ def texts(event: Event, job: JobInfo | None) -> list[Text]:
     return values + names
 
 
-def resources(job: JobInfo) -> Iterator[str]:
+def strings(record: Searched) -> set[str]:
+    """The names and values in the `texts` of all its events, without the work of saying where each is."""
+    found, waiting = set(), [value for event in record.events for _, value in _parts(event, record.job)]
+    for value in waiting:  # which grows meanwhile
+        if isinstance(value, str):
+            found.add(value)
+        elif isinstance(value, dict):
+            waiting += (*value, *value.values())
+        elif isinstance(value, list):
+            waiting += value
+        elif value is not None:
+            found.add(_written(value))
+    return found
+
+
+def resources(job: JobInfo | JobOutline) -> Iterator[str]:
     yield from filter(None, [job.identity, job.provider])
     yield from _values("ref", job.generation.ref).values() if job.generation else ()
     yield from (name for artifact in job.artifacts for name in (artifact.name, artifact.sha256))
@@ -112,6 +120,21 @@ def id_parts(term: str) -> tuple[str, str] | None:
     if short := re.fullmatch(r"([0-9a-f]{4})(?:…|\.{2,3})([0-9a-f]{4})", term.lower()):
         return short[1], short[2]
     return (term.lower(), "") if re.fullmatch(rf"[0-9a-f]{{{ID_PREFIX},32}}", term.lower()) else None
+
+
+def _parts(event: Event | EventOutline, job: JobInfo | JobOutline | None) -> list[tuple[str, Any]]:
+    """A job's input belongs to its first event, and its result or error to the one that ended it."""
+    parts = [(f"data.{name}", value) for name, value in event.data.items()]
+    if job and event.id == "1":
+        parts += [("input", job.input), ("intent", job.intent), ("identity", job.identity), ("tags", job.tags)]
+    if job and job.finished_at and event.type == job.state:
+        error = job.error.model_dump(exclude={"next"}) if job.error else {}
+        parts += [("result", job.masked_result()), *((f"error.{name}", value) for name, value in error.items())]
+    return [*parts, ("type", event.type), ("tool", job and job.tool), ("alias", job and job.alias)]
+
+
+def _written(value: object) -> str:
+    return str(value) if type(value) in (str, int) else canonical.plain(value)
 
 
 def _labelled(**values: object) -> set[str]:
@@ -134,6 +157,6 @@ def _collect(path: str, value: Any, values: list[Text], names: list[Text]) -> No
         elif isinstance(value, list):
             waiting += [(f"{path}.{index}", None, value[index]) for index in reversed(range(len(value)))]
         elif value is not None:
-            values.append((path, text := str(value) if type(value) in (str, int) else canonical.plain(value)))
+            values.append((path, text := _written(value)))
         if name is not None:
             names.append((path, f"{name}: {text}" if 0 < len(text) <= _SHOWN_VALUE else f"{name}:"))

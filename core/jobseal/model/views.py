@@ -3,13 +3,14 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import from_json
 
 from jobseal.base import canonical
 from jobseal.base.errors import REFUSALS
-from jobseal.model import consent, rules
+from jobseal.model import consent, rules, tags
 from jobseal.model.jobs import (
     Approval,
     Event,
@@ -24,7 +25,8 @@ from jobseal.model.jobs import (
 )
 from jobseal.model.kinds import FINAL, SETTLED
 from jobseal.model.layout import Layout
-from jobseal.model.record import has_progress, integer, moment, shown_fields
+from jobseal.model.outline import EventOutline, JobOutline
+from jobseal.model.record import STORED_NAMES, has_progress, integer, moment, shown_fields
 from jobseal.model.responses import ToolError
 from jobseal.model.skills import SkillUse
 
@@ -53,6 +55,10 @@ ARCHIVED = "archived"  # in the data of a job from the archive of release 0.1: i
 
 _IF_DAMAGED: dict[str, Any] = dict.fromkeys(("id", "tool", "version", "queue", "tenant", "fingerprint"), "")
 _IF_DAMAGED["created_at"] = moment(0)
+_OUTLINED = {
+    name: STORED_NAMES.get(name, name)
+    for name in ("alias", "batch", "batch_name", "cached_from", "intent", "parent", "provider", "waiting")
+}
 
 
 @dataclass(frozen=True)
@@ -73,20 +79,15 @@ class Stored:
         """A record that was damaged by hand still reads, so that it can be reviewed."""
         if ARCHIVED in self.data:
             return JobInfo.model_validate(self._json(ARCHIVED))
-        record, state = self.record, self.record["state"]
-        call = self._json("call")
-        call = call if isinstance(call, dict) else {}
-        if "approval" in record and canonical.digest(self.data.get("call", "")) != record.get("fingerprint"):
-            call = {}  # an approver must never be shown one input beside the fingerprint of another
+        record, call = self.record, self._call()
         progress, noted = self._json("progress"), self._json("annotations") or {}
         input, zones = self._input(call)
         zones |= {f"/result{pointer}": name for pointer, name in noted.get("zones", {}).items()}
-        files = [self._json(name) for name in sorted(self.data) if name.startswith("file:")]
         return JobInfo(
             **_IF_DAMAGED | shown_fields(record),
             waiting=record.get("waiting") or self._stalled(progress),
             input=input,
-            identity=None if call.get("identity") is None else str(call["identity"]),
+            identity=_identity(call),
             preflight=Preflight(
                 **rules.describe(record.get("rule", ""), record.get("alias") or record.get("tool", ""))
             ),
@@ -98,17 +99,42 @@ class Stored:
             secret_spans=noted.get("secret_spans", []),
             error=self._error(),
             generation=self._generation(),
-            artifacts=[self._artifact(file) for file in files if file],
+            artifacts=self._artifacts(),
             warnings=[self._json(name) for name in sorted(self.data) if name.startswith("warning:")],
             messages=self._messages(),
             skills=self._skills(),
-            finished_at=moment(record.get("changed")) if state in FINAL else None,
+            finished_at=self._finished_at(),
+        )
+
+    def outline(self) -> JobInfo | JobOutline:
+        if ARCHIVED in self.data or "secret_spans" in self.data.get("annotations", ""):
+            return self.info()
+        record, call = self.record, self._call()
+        return JobOutline(
+            **{name: record.get(name, "") for name in ("id", "tool", "version", "state", "fingerprint")},
+            **{name: record.get(stored) or None for name, stored in _OUTLINED.items()},
+            tags=tags.read(record.get("tags")),
+            input=call["input"] if isinstance(call.get("input"), dict) else None,
+            identity=_identity(call),
+            result=self._json("result"),
+            error=self._error(),
+            generation=self._generation(),
+            artifacts=self._artifacts(),
+            finished_at=self._finished_at(),
         )
 
     def messages(self) -> list[tuple[str, str]]:
         """Each one's seal and JSON."""
         texts = (self.data.get(f"message:{n + 1}", "") for n in range(integer(self.record.get("messages"))))
         return [(text[:64], text[65:]) for text in texts]
+
+    def _call(self) -> dict[str, Any]:
+        if "approval" in self.record and canonical.digest(self.data.get("call", "")) != self.record.get("fingerprint"):
+            return {}  # an approver must never be shown one input beside the fingerprint of another
+        return call if isinstance(call := self._json("call"), dict) else {}
+
+    def _finished_at(self) -> datetime | None:
+        return moment(self.record.get("changed")) if self.record["state"] in FINAL else None
 
     def _input(self, call: dict[str, Any]) -> tuple[dict[str, Any] | None, dict[str, str]]:
         """In the order that the tool gets it in, and with the zones of its times."""
@@ -151,6 +177,10 @@ class Stored:
             shown["state"] = "expired"
         shown |= {"authors": consent.authors(record), "denials": consent.earlier_denials(record)}
         return Approval(id=consent.approval_id(record), expires_at=moment(record.get("valid_until")), **shown)
+
+    def _artifacts(self) -> list[JobArtifact]:
+        files = [self._json(name) for name in sorted(self.data) if name.startswith("file:")]
+        return [self._artifact(file) for file in files if file]
 
     def _artifact(self, listing: dict[str, Any]) -> JobArtifact:
         origin = {name: self.record.get(name, "") for name in ("tool", "version", "fingerprint")}
@@ -238,6 +268,15 @@ class Stored:
 def event(number: int | str, text: str) -> Event:
     kind, at, attempt, data = json.loads(text)
     return Event(id=str(number), type=kind, at=moment(at), attempt=attempt, data=data)
+
+
+def event_outline(number: int, text: str) -> EventOutline:
+    kind, at, _, data = json.loads(text)
+    return EventOutline(str(number), kind, moment(at), data)
+
+
+def _identity(call: dict[str, Any]) -> str | None:
+    return None if call.get("identity") is None else str(call["identity"])
 
 
 def pairs(flat: list[Any]) -> dict[str, Any]:

@@ -80,10 +80,7 @@ class Importer:
             self._ledger.run(recall.jobs(expiring))
             self._ledger.run(archive.keep(expiring, highest))
         copies = [archived.job_copy(*each) for id, each in found.items() if id not in in_redis and id not in stored]
-        version = versions.advance(db, highest)
-        for copy in copies:
-            copy.version = version
-        jobs.save(db, copies)
+        jobs.save(db, [jobs.rows_of(db.app, copy) for copy in copies], versions.advance(db, highest))
         journal.save(db, [record for record in records if not record.job], for_good=True)
 
     def _result_files(self, records: list[HistoryRecord]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, CursorResult, Executable, Table, exc
+from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table, any_, exc, literal
 from sqlalchemy.dialects import postgresql, sqlite
 
 from jobseal.base import scrub
@@ -39,6 +39,12 @@ class Session:
         self, statement: Executable, values: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None
     ) -> CursorResult[Any]:
         return self.connection.execute(statement, values)
+
+    def among(self, column: ColumnElement[T], values: Sequence[T]) -> ColumnElement[bool]:
+        """As `in_`. PostgreSQL gets one array, which costs far less than a parameter for each value."""
+        if self.dialect == "sqlite":
+            return column.in_(values)
+        return column == any_(literal(list(values), postgresql.ARRAY(column.type)))
 
     def insert_many(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """The fastest way to add rows of plain values, which all have the same keys in the same order."""

@@ -1,7 +1,7 @@
 """The rows of finished jobs. Only `save` and `delete` change what a job's rows say."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 from sqlalchemy import ColumnElement, FromClause, Select, and_, select
@@ -10,6 +10,7 @@ from jobseal.model.job_copy import JobCopy
 from jobseal.model.record import integer
 from jobseal.model.tags import read as read_tags
 from jobseal.storage.database import records
+from jobseal.storage.database.chain import Key
 from jobseal.storage.database.engine import Session
 from jobseal.storage.database.tables import files, jobs, tags
 
@@ -17,15 +18,33 @@ _FILTERED = {name: jobs.c[name] for name in ("state", "tenant", "batch", "parent
 _FILTERED["version"] = jobs.c.tool_version
 
 
-def save(db: Session, copies: Sequence[JobCopy]) -> None:
-    """Store the jobs, in place of any earlier copies of them."""
-    if not copies:
+class Rows(NamedTuple):
+    """All that is stored of a job."""
+
+    record: records.Prepared
+    files: list[dict[str, Any]]
+    tags: list[dict[str, Any]]
+
+    @property
+    def key(self) -> Key:
+        return self.record.key
+
+
+def rows_of(app: str, copy: JobCopy) -> Rows:
+    """This is most of the work of storing a job, and needs no lock."""
+    held = [{"app": app, "job": copy.id, "file": file} for file in copy.details.get("holds", ())]
+    tagged = _tag_rows(app, copy) if "tags" in copy.record else []
+    return Rows(records.prepare(jobs, _row(app, copy), copy.outline), held, tagged)
+
+
+def save(db: Session, saved: Sequence[Rows], version: int) -> None:
+    """Store the jobs as part of that copy, in place of any earlier copies of them."""
+    if not saved:
         return
-    _delete_beside(db, [copy.id for copy in copies])
-    records.replace(db, jobs, [_row(db.app, copy) for copy in copies], [copy.history_record for copy in copies])
-    held = [{"app": db.app, "job": copy.id, "file": file} for copy in copies for file in copy.details.get("holds", ())]
-    db.insert_many(files, held)
-    db.insert_many(tags, [row for copy in copies if "tags" in copy.record for row in _tag_rows(db.app, copy)])
+    _delete_beside(db, [each.key.id for each in saved])
+    records.replace(db, jobs, [each.record for each in saved], version=version)
+    db.insert_many(files, [row for each in saved for row in each.files])
+    db.insert_many(tags, [row for each in saved for row in each.tags])
 
 
 def delete(db: Session, ids: Sequence[str]) -> None:
@@ -34,7 +53,7 @@ def delete(db: Session, ids: Sequence[str]) -> None:
 
 
 def load(db: Session, ids: Sequence[str], *, details: bool = True) -> dict[str, JobCopy]:
-    rows = db.execute(copies_in(db, details=details).where(jobs.c.id.in_(ids)))
+    rows = db.execute(copies_in(db, details=details).where(db.among(jobs.c.id, ids)))
     return {copy.id: copy for copy in map(parsed, rows)}
 
 
@@ -101,8 +120,8 @@ def conditions(where: Mapping[str, Any]) -> list[ColumnElement[bool]]:
 
 
 def _delete_beside(db: Session, ids: Sequence[str]) -> None:
-    db.execute(files.delete().where(files.c.app == db.app, files.c.job.in_(ids)))
-    db.execute(tags.delete().where(tags.c.app == db.app, tags.c.job.in_(ids)))
+    db.execute(files.delete().where(files.c.app == db.app, db.among(files.c.job, ids)))
+    db.execute(tags.delete().where(tags.c.app == db.app, db.among(tags.c.job, ids)))
 
 
 def _row(app: str, copy: JobCopy) -> dict[str, Any]:
@@ -111,7 +130,6 @@ def _row(app: str, copy: JobCopy) -> dict[str, Any]:
         "app": app,
         "id": copy.id,
         "seq": integer(record.get("seq")),
-        "version": copy.version,
         "tool_version": storable(record.get("version")),
         **{name: storable(record.get(name, "")) for name in ("tenant", "tool", "state")},
         **{name: storable(record.get(name)) for name in ("alias", "batch", "parent", "cached_from", "code", "cause")},

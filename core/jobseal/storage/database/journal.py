@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
 
 from sqlalchemy import select
 
@@ -18,14 +17,14 @@ _BATCH = 500
 
 def save(db: Session, entries: Sequence[HistoryRecord], *, for_good: bool = False) -> None:
     """An entry is named after its content, so one that comes twice is stored once."""
-    rows, readers = {}, {}
+    prepared = {}
     for entry in entries:
         text = json.dumps(entry.model_dump(), default=datetime.isoformat)  # pydantic would refuse a lone surrogate
         id, at = f"entry-{entry.seq}-{canonical.digest(text)[:8]}", round(entry.events[0].at.timestamp() * 1000)
-        rows[id] = {"app": db.app, "id": id, "seq": entry.seq, "at": None if for_good else at, "entry": text}
-        readers[id] = partial(HistoryRecord.model_copy, entry)
-    if rows:
-        records.replace(db, journal, list(rows.values()), list(readers.values()))
+        row = {"app": db.app, "id": id, "seq": entry.seq, "at": None if for_good else at, "entry": text}
+        prepared[id] = records.prepare(journal, row, entry.model_copy)
+    if prepared:
+        records.replace(db, journal, list(prepared.values()))
 
 
 def expire(db: Session, before: int) -> bool:

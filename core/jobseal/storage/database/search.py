@@ -1,6 +1,6 @@
 """The search index: a row of tokens for each record, under PostgreSQL's GIN or SQLite's FTS5."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -8,8 +8,7 @@ from sqlalchemy import ColumnElement, Row, Select, cast, literal_column, select,
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from jobseal.base import limits
-from jobseal.model.history import HistoryRecord
-from jobseal.model.searching import Wanted
+from jobseal.model.searching import Searched, Wanted
 from jobseal.storage.database import tokens
 from jobseal.storage.database.chain import Key
 from jobseal.storage.database.engine import Session
@@ -21,12 +20,6 @@ _CANDIDATES = 60
 _GLANCE, _COMMON, _STRETCH = 1000, 5000, 50_000  # rows; see `_ask_postgres`
 
 
-class Indexed(NamedTuple):
-    key: Key
-    size: int
-    read: Callable[[], HistoryRecord]
-
-
 class Candidates(NamedTuple):
     """Every record that may match, from the number `lowest` up to the one that was asked for."""
 
@@ -34,8 +27,16 @@ class Candidates(NamedTuple):
     lowest: int
 
 
-def add(db: Session, records: Iterable[Indexed]) -> None:
-    db.insert_many(search, [_row(db.app, record) for record in records])
+def row_of(app: str, key: Key, size: int, read: Callable[[], Searched]) -> dict[str, Any]:
+    """A record that was damaged in Redis must not hold up the copy of the rest, so it gets no tokens."""
+    try:
+        record = read()
+        found, times = tokens.of_record(app, record), [event.at for event in record.events]
+        first, last = _milliseconds(min(times)), _milliseconds(max(times))
+    except UNREADABLE:
+        found, first, last = set(), 0, 0
+    row = {"app": app, "id": key.id, "seq": key.seq, "size": size}
+    return row | {"first_at": first, "last_at": last, "tokens": " ".join(found)}
 
 
 def remove(db: Session, keys: Sequence[Key]) -> None:
@@ -110,18 +111,6 @@ def _expression(required: list[tokens.Alternatives], both: str, either: str, quo
         return f"({both.join(f'{quote}{token}{quote}' for token in sorted(group))})"
 
     return both.join(f"({either.join(map(every, alternatives))})" for alternatives in required)
-
-
-def _row(app: str, indexed: Indexed) -> dict[str, Any]:
-    """A record that was damaged in Redis must not hold up the copy of the rest, so it gets no tokens."""
-    try:
-        record = indexed.read()
-        found, times = tokens.of_record(app, record), [event.at for event in record.events]
-        first, last = _milliseconds(min(times)), _milliseconds(max(times))
-    except UNREADABLE:
-        found, first, last = set(), 0, 0
-    row = {"app": app, "id": indexed.key.id, "seq": indexed.key.seq, "size": indexed.size}
-    return row | {"first_at": first, "last_at": last, "tokens": " ".join(found)}
 
 
 def _milliseconds(moment: datetime) -> int:

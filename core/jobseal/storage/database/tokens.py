@@ -12,25 +12,27 @@ from functools import lru_cache
 
 from jobseal.base import limits
 from jobseal.model import searching
-from jobseal.model.history import HistoryRecord
-from jobseal.model.searching import Wanted
+from jobseal.model.searching import Searched, Wanted
 
 UNINDEXED = "unindexed"  # a record with too much text has this instead of its words, and every search reads it
 _TERMS = 16  # a few terms narrow as well as many, and so do a few tokens of each
 _WORD = re.compile(r"[^\W_]+")
+_ASCII_WORDS = "".join(each.lower() if each.isalnum() else " " for each in map(chr, range(128)))
 _FIRST_IDEOGRAPH = "\u2e80"  # from here on, one or two characters are often a word
 
 Alternatives = list[set[str]]
 """A record must have every token of at least one of the sets."""
 
 
-def of_record(app: str, record: HistoryRecord) -> set[str]:
+def of_record(app: str, record: Searched) -> set[str]:
     job, labels = record.job, {f"app {app}", *searching.labels(record)}
-    texts = {text for event in record.events for _, text in searching.texts(event, job)}
+    texts = searching.strings(record)
     if job:
         texts.update(searching.resources(job))
         labels |= {f"id {job.id[: searching.ID_PREFIX]}", f"id {job.id[:4]} {job.id[-4:]}"}
-    return _of_text(" ".join(texts)).union(map(_hashed, labels))
+    found = _of_text(" ".join(texts))
+    found.update(map(_hashed, labels))
+    return found
 
 
 def of_query(app: str, wanted: Wanted) -> list[Alternatives]:
@@ -47,7 +49,7 @@ def of_query(app: str, wanted: Wanted) -> list[Alternatives]:
 def _of_text(text: str) -> set[str]:
     if len(text) > limits.INDEXED_CHARS:
         return {UNINDEXED}
-    found = set[str]().union(*(_of_word(word) if len(word) > 64 else _of_short_word(word) for word in _words(text)))
+    found = set[str]().union(*[_of_word(word) if len(word) > 64 else _of_short_word(word) for word in _words(text)])
     return found if len(found) <= limits.INDEXED_TOKENS else {UNINDEXED}
 
 
@@ -66,6 +68,8 @@ def _of_id(term: str) -> Alternatives:
 
 
 def _words(text: str) -> set[str]:
+    if text.isascii():  # the same words, three times as fast
+        return set(text.translate(_ASCII_WORDS).split())
     # The scan ignores case as `re` does, for which these two are both `i`.
     return set(_WORD.findall(text.replace("\u0130", "i").replace("\u0131", "i").casefold()))
 

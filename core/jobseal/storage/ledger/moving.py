@@ -1,7 +1,7 @@
 """The ledger's side of moving finished jobs to the database. `services/history/moving.py` has the order of events."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeVar
 
 from pydantic_core import to_json
 
@@ -9,29 +9,55 @@ from jobseal.model.job_copy import JobCopy
 from jobseal.storage.ledger import recall
 from jobseal.storage.ledger.calls import Call, Operation, call
 
-AT_ONCE = 200  # jobs in one script
+T = TypeVar("T")
+
+AT_ONCE = 50  # jobs in one script, which keeps it to a few milliseconds
+
+Standing = Literal["ok", "behind", "lost", "requeuing"]
+"""How the ledger stands to the database. See `lua/copy_begin.lua`."""
 
 
-@dataclass(frozen=True)
-class Copy:
-    """One round of copying."""
-
-    version: int
-    jobs: list[JobCopy] = field(default_factory=list)
-    digests: list[str] = field(default_factory=list)
-    more: bool = True
-    ledger_is_behind: bool = False  # then `version` is the last copy that it knows of
-    database_is_behind: bool = False  # then `version` is the last copy that it had
+class Read(NamedTuple):
+    looked_at: int  # how many of the ids
+    jobs: list[JobCopy]
+    digests: dict[str, str]
 
 
-def begin_copy(known: int) -> Operation[Copy]:
-    """`known` is the version of the last copy that the database has."""
-    status, version, *rest = yield Call("copy_begin", {"known": known, "limit": AT_ONCE}, detects_rewinds=True)
-    if status != "ok":
-        return Copy(version, ledger_is_behind=status == "behind", database_is_behind=status == "lost")
-    rows, more = rest
-    jobs = [JobCopy.parse(record, data, details, version) for record, data, details, _ in rows]
-    return Copy(version, jobs, [row[-1] for row in rows], bool(more))
+def pieces(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + AT_ONCE] for start in range(0, len(items), AT_ONCE))
+
+
+def waiting(limit: int) -> Operation[list[str]]:
+    """The ids of the next jobs to copy."""
+    return list((yield Call("copy_list", {"limit": limit}, detects_rewinds=True)))
+
+
+def read(ids: Sequence[str], most_bytes: int) -> Operation[Read]:
+    """The first of these jobs, until they come to that size."""
+    done, jobs, digests = 0, [], {}
+    while done < len(ids) and most_bytes > 0:
+        looked_at, rows = yield call("copy_read", ids=",".join(ids[done : done + AT_ONCE]))
+        done += looked_at
+        for *parts, digest in rows:
+            jobs.append(job := JobCopy.parse(*parts))
+            digests[job.id] = digest
+            most_bytes -= sum(map(len, parts))
+    return Read(done, jobs, digests)
+
+
+def begin_copy(known: int, *, drained: bool) -> Operation[tuple[Standing, int]]:
+    """`known` is the version of the last copy that the database has. Returns this copy's too, if it may go on."""
+    arguments = {"known": known, "limit": AT_ONCE, "drained": drained}
+    standing, version = yield Call("copy_begin", arguments, detects_rewinds=True)
+    return standing, version
+
+
+def outdated(digests: Mapping[str, str]) -> Operation[set[str]]:
+    """Those of the jobs that have changed since they were read, or that no longer need a copy."""
+    found = set()
+    for jobs in _listed(digests):
+        found.update((yield call("copy_check", jobs=jobs)))
+    return found
 
 
 def copy_again(known: int) -> Operation[None]:
@@ -39,12 +65,12 @@ def copy_again(known: int) -> Operation[None]:
     yield call("copy_again", known=known)
 
 
-def end_copy(copy: Copy, refused: Collection[str]) -> Operation[None]:
-    """`refused` are the jobs that the database did not take."""
-    pairs = zip(copy.jobs, copy.digests, strict=True)
-    entries = ",".join(f"{job.id} {digest}" for job, digest in pairs if job.id not in refused)
-    drained = not (copy.more or refused)
-    yield call("copy_end", version=copy.version, jobs=entries, refused=",".join(refused), drained=drained)
+def end_copy(version: int, digests: Mapping[str, str], refused: Collection[str], *, drained: bool) -> Operation[None]:
+    """`digests` are of the jobs that the database has committed, and `refused` are those that it did not take."""
+    *earlier, last = _listed(digests) or [""]
+    for jobs in earlier:
+        yield call("copy_end", version=version, jobs=jobs)
+    yield call("copy_end", version=version, jobs=last, refused=",".join(refused), drained=drained)
 
 
 def drop(after: float) -> Operation[tuple[int, int]]:
@@ -55,7 +81,10 @@ def drop(after: float) -> Operation[tuple[int, int]]:
 
 def forget(jobs: Sequence[JobCopy]) -> Operation[list[str]]:
     """The caller holds the database's lock, and these are its rows. Returns the ids of those that may be deleted."""
-    return list((yield call("forget", jobs=_records(jobs))))
+    gone = []
+    for some in pieces(jobs):
+        gone += yield call("forget", jobs=_records(some))
+    return gone
 
 
 def catch_up(jobs: Sequence[JobCopy], seq: int, retried_rows: Collection[JobCopy] = ()) -> Operation[list[str]]:
@@ -77,6 +106,10 @@ def adopt(jobs: Sequence[JobCopy]) -> Operation[None]:
 
 def caught_up(version: int, seq: int) -> Operation[None]:
     yield call("catch_up", jobs="[]", seq=seq, through=version)
+
+
+def _listed(digests: Mapping[str, str]) -> list[str]:
+    return [",".join(some) for some in pieces([f"{id} {digest}" for id, digest in digests.items()])]
 
 
 def _records(jobs: Sequence[JobCopy]) -> bytes:

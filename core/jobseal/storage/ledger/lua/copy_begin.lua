@@ -1,11 +1,10 @@
--- Read the next finished jobs for the database, whose last copy is number `known`. The caller holds its lock.
+-- Begin a copy to the database, whose last copy is number `known`. The caller holds its lock. With `drained`, no job
+-- was waiting, and the copy needs no version.
 -- Out: {'behind', the last copy that Redis knows of} if the database is ahead, or
 --      {'lost', the last copy that the database had} if it has gone back in time (see `copy_again.lua`), or
---      {'ok', this copy's version, copies with their digests, 1 if more}.
---- in: known:number limit:number
-
-local copies = require('copies')
-local records = require('records')
+--      {'requeuing', 0} while what it may have lost is put back in the queue, `limit` jobs at a time, or
+--      {'ok', this copy's version}.
+--- in: known:number limit:number drained
 
 local version, confirmed, recopying = unpack(redis.call('HMGET', K.meta, 'copies', 'copied', 'recopying'))
 version = number(version)
@@ -24,21 +23,9 @@ if recopying then
     redis.call('ZADD', K.finished, flat[i + 1], flat[i])
   end
   if #flat == 0 then redis.call('HDEL', K.meta, 'recopying') end
-  return {'ok', version, {}, 1}
+  return {'requeuing', 0}
 end
 
-local ids, found, bytes = redis.call('ZRANGE', K.finished, 0, A.limit - 1), {}, 0
-for _, id in ipairs(ids) do
-  local job = records.load(id)
-  if job and records.FINAL[job.state] then
-    local copy, size = copies.read(job)
-    copy[4] = copies.digest_of(job)
-    found[#found + 1], bytes = copy, bytes + size
-  else
-    redis.call('ZREM', K.finished, id)
-  end
-  if bytes > 2097152 then break end
-end
-if #ids == 0 then redis.call('HSET', K.meta, 'copied_at', now) end
-if #found > 0 then version = redis.call('HINCRBY', K.meta, 'copies', 1) end
-return {'ok', version, found, redis.call('ZCARD', K.finished) > #found and 1 or 0}
+if not A.drained then return {'ok', redis.call('HINCRBY', K.meta, 'copies', 1)} end
+redis.call('HSET', K.meta, 'copied_at', now)
+return {'ok', version}

@@ -5,10 +5,11 @@
 local copies = require('copies')
 local records = require('records')
 
-for entry in items(A.jobs) do
-  local id, digest = string.match(entry, '^(%S+) (%x+)$')
+for id, digest in copies.listed(A.jobs) do
   local job = records.load(id)
-  if job and copies.version_of(job) < A.version and copies.digest_of(job) == digest then copies.note_copied(job, A.version) end
+  if job and copies.version_of(job) < A.version and copies.digest_of(job) == digest then
+    copies.note_copied(job, A.version, digest)
+  end
 end
 for id in items(A.refused) do redis.call('ZADD', K.finished, 'XX', now + DAY * 1000, id) end
 if A.version > number(redis.call('HGET', K.meta, 'copied')) then redis.call('HSET', K.meta, 'copied', A.version) end

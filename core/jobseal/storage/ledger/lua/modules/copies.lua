@@ -33,10 +33,15 @@ local function is_current(job)
   return string.match(job.copied or '', '%x+$') == digest_of(job)
 end
 
-local function note_copied(job, version)
-  redis.call('HSET', K.job(job.id), 'copied', string.format('%d %s', version, digest_of(job)))
+local function note_copied(job, version, digest)
+  redis.call('HSET', K.job(job.id), 'copied', string.format('%d %s', version, digest or digest_of(job)))
   redis.call('ZREM', K.finished, job.id)
   redis.call('ZADD', K.copied, number(job.changed), job.id)
+end
+
+-- Iterates over a list of `ID DIGEST`.
+local function listed(text)
+  return string.gmatch(text or '', '([^, ]+) (%x+)')
 end
 
 local function filled(values)
@@ -101,6 +106,7 @@ return {
   version_of = version_of,
   is_current = is_current,
   note_copied = note_copied,
+  listed = listed,
   read = read,
   write_hash = write_hash,
   write_contents = write_contents,
