@@ -13,6 +13,7 @@ QUICK = (
     "workflows",
     "steps",
     "dev",
+    "startup",
     "cpu",
     "fsync",
     "flower",
