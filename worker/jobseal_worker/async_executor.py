@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from jobseal.base.errors import JobsealError
-from jobseal.storage.ledger import Operation, attempts
-from jobseal.storage.ledger.attempts import Claim, NoteType, Outcome
+from jobseal.storage.ledger import Operation
+from jobseal.storage.ledger.attempts import Claim, Finished, NoteType, Outcome
 from jobseal_worker import django_db
+from jobseal_worker.finisher import Finisher
 from jobseal_worker.slot import BLOCKED, Slot
 from jobseal_worker.slot_state import Status, try_lock
 from jobseal_worker.telemetry import report_if_final
@@ -34,6 +35,7 @@ class AsyncExecutor(ABC):
         self.tasks: dict[asyncio.Task[None], int] = {}  # each with the sequence number of its claim
         self.name = name
         self._size = size
+        self._finisher = Finisher(slot.ledger)
         self._claiming = 0
 
     @abstractmethod
@@ -79,11 +81,11 @@ class AsyncExecutor(ABC):
             publisher.cancel()
             await asyncio.wait([publisher])
 
-    def finish(self, claim: Claim, outcome: Outcome) -> Operation[bool]:
-        """Returns whether this settled the attempt."""
-        yield from self.slot.reporter.flush(claim)
-        settled = yield from attempts.finish(claim.id, claim.token, outcome)
-        yield from report_if_final(claim)
+    async def finish(self, claim: Claim, outcome: Outcome) -> bool:
+        """Returns whether this settled the attempt. It waits out any outage."""
+        await self.slot.ledger.arun(self.slot.reporter.flush(claim), while_=lambda: True)
+        settled = await self._finisher.finish(Finished(claim.id, claim.token, outcome))
+        await self.slot.ledger.arun(report_if_final(claim), while_=lambda: True)
         return settled
 
     async def _take(self, room: int) -> float | None:

@@ -58,8 +58,10 @@ class _PhaseCalls(AsyncExecutor):
 
     def claim(self, token: str, room: int) -> Operation[tuple[list[Claim], float | None]]:
         claims, due = yield from attempts.claim_phases(self.slot.worker.id, token, room, alone=self.name == "suspects")
-        # A finished phase call often makes the next one due at once.
-        return claims, min(TICK if due is None else due, TICK / 5) if claims or self.tasks else due
+        if not (claims or self.tasks) or (len(claims) == room and due == 0):
+            return claims, due
+        # A finished phase call often makes the next one due at once. Those that fall due meanwhile share one claim.
+        return claims, TICK / 5
 
     def busy(self) -> bool:
         return super().busy() or (any(self.slot.stragglers.values()) and not self.slot.clogged)
@@ -67,10 +69,10 @@ class _PhaseCalls(AsyncExecutor):
     async def run_claim(self, claim: Claim) -> None:
         with AttemptTelemetry(claim, _ROLES.get(claim.record.get("phase", ""), "step")) as telemetry:
             outcome = telemetry.ended(await self._run_phase(claim))
-        await self.slot.ledger.arun(self.finish(claim, outcome), while_=lambda: True)
+        await self.finish(claim, outcome)
 
-    def finish(self, claim: Claim, outcome: Outcome) -> Operation[bool]:
-        settled = yield from super().finish(claim, outcome)
+    async def finish(self, claim: Claim, outcome: Outcome) -> bool:
+        settled = await super().finish(claim, outcome)
         if not settled and outcome.kind == "submitted" and is_pack(claim.record):
             # A job would keep this among its events, but a pack that a reviewer has settled is gone.
             message = "Pack %s reached its provider as %s after its lease had ended. If it was rerun, cancel that."
@@ -90,7 +92,7 @@ class _PhaseCalls(AsyncExecutor):
     def straggling(self, claim: Claim, outcome: "asyncio.Future[Outcome | None]") -> None:
         async def record() -> None:
             if late := await outcome:
-                await self.slot.ledger.arun(self.finish(claim, late), while_=lambda: True)
+                await self.finish(claim, late)
 
         task = asyncio.create_task(record())
         self.slot.stragglers[task] = claim.record.get("phase") == "submitting"

@@ -90,7 +90,7 @@ class SharedExecutor(AsyncExecutor):
         await self.slot.ledger.arun(self.slot.reporter.flush(claim), while_=lambda: True)
         self._ended[claim.held] = outcome
         try:
-            await self.slot.ledger.arun(self.finish(claim, outcome), while_=lambda: True)
+            await self.finish(claim, outcome)
         finally:
             self._ended.pop(claim.held, None)
 

@@ -6,6 +6,7 @@
 import asyncio
 import json
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Protocol, TypeGuard
 
 from jobseal.base import canonical, limits, scrub, values
@@ -56,10 +57,14 @@ class PhaseCall:
         self.claim = claim
         self.store = store
         self.spec = spec
-        self.ctx = self._context()
         self.cancel_requested = "cancel" in claim.record
         self.time_left = (claim.count("deadline") - claim.count("now")) / 1000
         self.failed_enough = claim.count("tries") + 1 >= limits.ROLE_FAILURES
+
+    @cached_property
+    def ctx(self) -> Context:
+        """That of the role which was called last."""
+        return self._context()
 
     async def submit(self) -> Outcome:
         try:
