@@ -7,7 +7,7 @@ from typing import Any
 
 from jobseal import App, Context, Pending
 
-POLL_EVERY = 10
+POLL_EVERY = 30
 
 app = App("bench")
 
