@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import chart, work
 from benchmarks.plan import Plan
-from benchmarks.report import Report, percentile
+from benchmarks.report import Report, percentile, trend
 
 
 def test_the_drain_rate_leaves_out_the_start_and_the_tail():
@@ -35,6 +35,12 @@ def test_subjects_take_turns_to_go_first():
 
 def test_a_percentile_is_a_value_that_was_seen():
     assert [percentile(range(200, 0, -1), percent) for percent in (50, 99, 100)] == [100, 198, 200]
+
+
+def test_a_trend_shows_a_slow_leak_and_not_a_spike():
+    spikes = [(at, 100 + 50 * (at > 85)) for at in range(91)]
+    assert trend(spikes) == (100, 0)
+    assert trend([(at, size + at / 45) for at, size in spikes]) == pytest.approx((101, 2))
 
 
 def test_medians_decide_the_verdict_and_the_bars():
