@@ -42,9 +42,9 @@ class Clones:
             found = (db.execute(f"SELECT * FROM {table} WHERE {id} = %s", [model_id]) for table, id in _TABLES.items())
             self._job, self._tag, self._indexed = (rows.fetchone() or {} for rows in found)
         del self._indexed["number"]
-        self._shared = tokens.of_record("bench", self._copy.history_record()) - _own_tokens(self._model)
+        self._shared = tokens.of_record("bench", self._copy.outline()) - _own_tokens(self._model)
         row = self._job_row(sample := order(12_345), 1)
-        really = tokens.of_record("bench", JobCopy.parse(row["record"], row["data"], row["details"]).history_record())
+        really = tokens.of_record("bench", JobCopy.parse(row["record"], row["data"], row["details"]).outline())
         assert len(really ^ (self._shared | _own_tokens(sample))) < 5, "A clone is not indexed as a real job would be"
 
     def add(self, numbers: range) -> None:

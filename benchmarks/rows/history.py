@@ -10,6 +10,7 @@ drain. The scheduler's own code then copies them, in this process, and the two r
 every commit, and has its default settings.
 """
 
+import os
 import random
 import statistics
 import time
@@ -52,7 +53,7 @@ def run(plan: Plan, report: Report) -> None:
         empty = gauges.redis_bytes(cluster.redis)
         for subject, count in sizes.items():
             filler.add(range(have, have := count))
-            server.query("VACUUM")
+            settle(cluster, server)
             report.add(BYTES, subject, (gauges.redis_bytes(cluster.redis) - empty) / count)
             with cluster.http() as http:
                 read(http, count, 200 * plan.rounds, subject, report)
@@ -65,6 +66,14 @@ def run(plan: Plan, report: Report) -> None:
         report.target(f"{measure.removesuffix(', ms')}, large to small", report.ratio(measure, few, many), "at most", 2)
     report.target(BYTES, report.median(BYTES, many), "under", 250)
     report.target("Copy to drain", report.ratio(RATE, "drain", "copy"), "at least", 1)
+
+
+def settle(cluster: Cluster, server: PostgresServer) -> None:
+    """Let both servers write out what was loaded, which would otherwise take the disk and a core from the reads."""
+    server.query("VACUUM")
+    server.query("CHECKPOINT")
+    stage.wait_for(lambda: not cluster.redis.client.info("persistence")["aof_rewrite_in_progress"], "Redis's rewrite")
+    os.sync()
 
 
 def read(http: httpx.Client, count: int, times: int, subject: str, report: Report) -> None:

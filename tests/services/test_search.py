@@ -125,3 +125,8 @@ def test_terms_of_every_frequency_are_found_whole(shop, monkeypatch):
     for word in ("every", "early", "seldom"):
         expected = [id for id, text in zip(ids, texts, strict=True) if word in text][::-1]
         assert shop.events(word) == shop.jobs(word, limit=7) == expected
+    lone = [shop.ended(text=text) for text in ("lone every", "lone")]
+    for _ in range(5):
+        shop.ended(text="every")
+    move(shop)
+    assert shop.jobs("lone every") == lone[:1], "a term that most jobs have still counts"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, Select, cast, literal_column, select, table
+from sqlalchemy import ColumnElement, Row, Select, and_, cast, literal_column, select, table, text
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from jobseal.base import limits
@@ -18,6 +18,11 @@ UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError
 
 _CANDIDATES = 60
 _GLANCE, _COMMON, _STRETCH = 1000, 5000, 50_000  # rows; see `_ask_postgres`
+_FREQUENT = text("""
+    WITH newest AS MATERIALIZED (
+        SELECT tokens FROM jobseal_search WHERE app = :app AND seq < :before ORDER BY seq DESC LIMIT 40)
+    SELECT token FROM unnest(CAST(:asked AS text[])) token
+    WHERE (SELECT avg(CAST(tokens @@ CAST(token AS tsquery) AS int)) FROM newest) > 0.5""")
 
 
 class Candidates(NamedTuple):
@@ -56,8 +61,7 @@ def candidates(db: Session, wanted: Wanted, before: int, floor: int) -> Candidat
     conditions = [search.c.last_at >= _milliseconds(wanted.since)] if wanted.since else []
     conditions += [search.c.first_at <= _milliseconds(wanted.until)] if wanted.until else []
     if db.dialect == "postgresql":
-        conditions.append(search.c.tokens.bool_op("@@")(cast(_expression(required, " & ", " | ", "'"), TSQUERY)))
-        rows, floor = _ask_postgres(db, conditions, before, floor)
+        rows, floor = _ask_postgres(db, required, [*conditions, _has(required)], before, floor)
     else:
         matches = literal_column("jobseal_search_tokens").bool_op("MATCH")(_expression(required, " AND ", " OR ", '"'))
         numbers: Select[Any] = select(literal_column("rowid")).select_from(table("jobseal_search_tokens"))
@@ -66,7 +70,7 @@ def candidates(db: Session, wanted: Wanted, before: int, floor: int) -> Candidat
 
 
 def _ask_postgres(
-    db: Session, conditions: list[ColumnElement[bool]], before: int, floor: int
+    db: Session, required: list[tokens.Alternatives], conditions: list[ColumnElement[bool]], before: int, floor: int
 ) -> tuple[Sequence[Row[Any]], int]:
     """GIN gives every match, in no order, and the planner cannot tell how many there are. So the work is bounded here.
 
@@ -75,12 +79,30 @@ def _ask_postgres(
     nearby = max(floor, before - _GLANCE)
     if len(rows := _newest(db, conditions, before, nearby, by_number=True)) >= _CANDIDATES / 6 or nearby == floor:
         return rows, nearby
+    rare, in_range = _without_frequent(db, required, before), (search.c.seq + 0).between(floor, before - 1)
     db.connection.exec_driver_sql("SET LOCAL enable_bitmapscan = on; SET LOCAL enable_indexscan = off")
-    every = _columns().where(*conditions, (search.c.seq + 0).between(floor, before - 1)).limit(_COMMON)
-    if len(rows := db.execute(every).all()) < _COMMON:
+    if rare:
+        few = _columns().add_columns(and_(*conditions).label("matches")).where(_has(rare), in_range).limit(_GLANCE)
+        if len(rows := db.execute(few).all()) < _GLANCE:
+            return sorted((row for row in rows if row.matches), key=lambda row: -row.seq), floor
+    if len(rows := db.execute(_columns().where(*conditions, in_range).limit(_COMMON)).all()) < _COMMON:
         return sorted(rows, key=lambda row: -row.seq), floor
     floor = max(floor, before - _STRETCH)
     return _newest(db, conditions, before, floor, by_number=True), floor
+
+
+def _without_frequent(db: Session, required: list[tokens.Alternatives], before: int) -> list[tokens.Alternatives]:
+    """A looser query, without the tokens that most of the newest rows have.
+
+    GIN reads much of the list of every token that it is asked for, and the lists of those grow with the table.
+    """
+    asked = sorted({token for alternatives in required for group in alternatives for token in group})
+    frequent = set(db.execute(_FREQUENT, {"app": db.app, "before": before, "asked": asked}).scalars())
+    return list(filter(all, ([group - frequent for group in alternatives] for alternatives in required)))
+
+
+def _has(required: list[tokens.Alternatives]) -> ColumnElement[bool]:
+    return search.c.tokens.bool_op("@@")(cast(_expression(required, " & ", " | ", "'"), TSQUERY))
 
 
 def _newest(
