@@ -16,6 +16,7 @@ from jobseal.storage.tables import schemas
 Node = dict[str, Any]
 
 _CONFIG: core_schema.CoreConfig = {
+    "cache_strings": "keys",  # see `base/stored_json.py`
     "val_json_bytes": "base64",
     "ser_json_bytes": "base64",
     "ser_json_inf_nan": "constants",  # pydantic's default turns them into null without a word

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
-from pydantic_core import from_json
-
 from jobseal.base import canonical, limits
 from jobseal.base.errors import JobsealError
+from jobseal.base.stored_json import from_json
 from jobseal.model.events import Position, merged
 from jobseal.model.history import HistoryRecord
 from jobseal.model.jobs import Event

@@ -29,7 +29,7 @@ class Failure(BaseModel):
 class Entry(BaseModel):
     """One thing that a job has begun. Times are in milliseconds, and a function is written `module:name`."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, cache_strings="keys")  # see `base/stored_json.py`
 
     id: str
     kind: EntryKind

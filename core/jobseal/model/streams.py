@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from jobseal.base import canonical, limits, values
 from jobseal.base.errors import JobsealError
+from jobseal.base.stored_json import from_json
 
 TRUNCATED = '{"type":"truncated"}'
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from pydantic_core import from_json
-
 from jobseal.base import canonical
 from jobseal.base.errors import REFUSALS
+from jobseal.base.stored_json import from_json
 from jobseal.model import consent, rules, tags
 from jobseal.model.jobs import (
     Approval,

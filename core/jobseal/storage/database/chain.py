@@ -135,7 +135,7 @@ def _checked(text: str | None, expected: str, problems: list[str]) -> Node:
     if (digest(text.encode()) if text else "") != expected:
         problems.append("A part of the chain was edited or is missing.")
     try:
-        return {name: str(value) for name, value in from_json(text or "{}").items()}
+        return {name: str(value) for name, value in from_json(text or "{}", cache_strings=False).items()}
     except (ValueError, AttributeError):
         return {}
 

@@ -74,11 +74,11 @@ def _words(text: str) -> set[str]:
     return set(_WORD.findall(text.replace("\u0130", "i").replace("\u0131", "i").casefold()))
 
 
-def _of_word(word: str) -> frozenset[str]:
-    return frozenset((_hashed(word), *_pieces(word)))
+def _of_word(word: str) -> tuple[str, ...]:
+    return _hashed(word), *_pieces(word)
 
 
-_of_short_word = lru_cache(maxsize=4096)(_of_word)
+_of_short_word = lru_cache(maxsize=2048)(_of_word)
 
 
 def _pieces(word: str) -> Iterator[str]:

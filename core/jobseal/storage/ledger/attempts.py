@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from pydantic_core import from_json
-
 from jobseal.base import limits
+from jobseal.base.stored_json import from_json
 from jobseal.model.record import integer
 from jobseal.model.responses import Blame, Effects, Trouble
 from jobseal.storage.ledger.calls import Call, Operation, call

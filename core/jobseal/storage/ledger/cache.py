@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import from_json
-
 from jobseal.base import canonical
+from jobseal.base.stored_json import from_json
 from jobseal.storage.ledger.attempts import Claim
 from jobseal.storage.ledger.calls import Call, Operation, call
 

@@ -1,8 +1,7 @@
 """The ledger's operations for an attempt that waits for other jobs."""
 
-from pydantic_core import from_json
-
 from jobseal.base import limits
+from jobseal.base.stored_json import from_json
 from jobseal.model.steps import Child
 from jobseal.storage.ledger import moved_families
 from jobseal.storage.ledger.attempts import Claim

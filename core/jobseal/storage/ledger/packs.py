@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from pydantic_core import from_json
-
 from jobseal.base import limits
+from jobseal.base.stored_json import from_json
 from jobseal.model.packs import Packing
 from jobseal.storage.ledger.attempts import Claim, NoteType, Outcome, for_lua, given
 from jobseal.storage.ledger.calls import Call, Operation, call
