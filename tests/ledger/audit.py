@@ -10,7 +10,7 @@ from jobseal.model.kinds import FINAL
 from jobseal.model.packs import is_pack
 from jobseal.model.record import HASH_FIELDS
 from jobseal.storage.ledger.keys import TEMPLATES
-from tests.ledger import audit_cache, audit_packs, audit_sequences, audit_workflows
+from tests.ledger import audit_cache, audit_lanes, audit_packs, audit_sequences, audit_workflows
 
 # docs/reference/states.md shows this table, and a test keeps the two the same.
 MOVES = {
@@ -224,6 +224,7 @@ def _check_ready_queues(ledger):
     for queue in throttled_by:
         reached += ledger["wait_queue"][queue]
     assert sorted(reached) == sorted(chain(*ledger["waiting"].values()))
+    audit_lanes.check(ledger)
 
 
 def _check_accounts(ledger):

@@ -34,6 +34,7 @@ from jobseal.storage.ledger.calls import Query
 from tests.harness.emptying import start_afresh
 from tests.ledger import audit
 from tests.ledger.cache_rules import CacheRules
+from tests.ledger.lane_rules import LaneRules
 from tests.ledger.limit_rules import LimitRules
 from tests.ledger.sequence_rules import SequenceRules
 from tests.ledger.workflow_rules import WorkflowRules
@@ -78,7 +79,7 @@ pick = st.integers(0, 10**6)
 workers = st.sampled_from(sorted(WORKERS))
 
 
-class Ledger(CacheRules, LimitRules, SequenceRules, WorkflowRules, RuleBasedStateMachine):
+class Ledger(CacheRules, LaneRules, LimitRules, SequenceRules, WorkflowRules, RuleBasedStateMachine):
     def __init__(self, cluster, moves):
         super().__init__()
         self.cluster, self.redis, self.keys, self.moves = cluster, cluster.redis.client, cluster.ledger.keys, moves

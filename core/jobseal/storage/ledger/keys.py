@@ -37,6 +37,18 @@ TEMPLATES = {
     # A hash: lane:LANE -> kind and provider; tool:NAME[/fallbacks] -> its limits; paused:QUEUE; filling:LANE
     "terms": "terms",
     "cascades": "chores",  # list: endings and cancels that are still to be passed on
+    # Per lane set, unless said otherwise. See `lua/modules/lane_sets.lua`. All of these can be rebuilt.
+    "lane_sets": "lane-sets",  # one hash: a lane set's id -> how far the check of its index has come
+    "lane_set_of": "lane-set-of",  # one hash: the key of a worker's lanes -> the id of their lane set
+    "lane_set": "lane-set:{}",  # the set of its lanes
+    "lane_set_users": "lane-set-users:{}",  # the set of the keys of workers' lanes that are the same as it
+    "loose_lanes": "loose-lanes:{}",  # the set of those that a claim compares one by one
+    "indexed_lanes": "indexed-lanes:{}",  # the set of those that are wholly in its index
+    "closed_lanes": "closed-lanes:{}",  # per SET|CAUSE: the set of those that the cause holds back
+    "closed_by": "closed-by:{}",  # those causes, by the time at which they end
+    "lane_index": "lane-index:{}",  # per SET, SET|TENANT and SET|TENANT|GROUP
+    "to_index": "to-index:{}",  # per SET|LANE: list of the scans that are left before the lane is wholly in the index
+    "indexed_in": "indexed-in:{}",  # per lane: the set of the lane sets whose indexes follow its changes
     # Limiters: limits and budgets
     "limits": "limits",  # hash: NAME -> as declared; LIMITER! -> as an operator set it
     "changed_limits": "changed-limits",  # the set of those whose throttled wait queues must be checked again
@@ -48,7 +60,7 @@ TEMPLATES = {
     "throttled_costs": "parked-costs:{}",  # per budget: those queues by their cheapest job, or 0 if not yet known
     "wait_queue_costs": "line-costs:{}",  # per queue that a budget has throttled: its first jobs, by estimate
     "throttled_by": "parking",  # hash: wait queue -> the limiter that has throttled it
-    "rechecks": "revisits",  # limiters, and * for all lanes, by the time to check them again
+    "rechecks": "revisits",  # limiters, * for all lanes and *ID for a lane set, by the time to check them again
     "tenant": "tenant:{}",  # hash: backlog and its cap; budget, spent, reserved, observed costs
     "restricted_tenants": "restricted-tenants",  # the names of those that have a budget or a cap, in order
     # Jobs that belong together

@@ -5,7 +5,9 @@
 --- in: worker offer about lease:number gone secrets
 
 local base = require('base')
+local closed_lanes = require('closed_lanes')
 local fleet = require('fleet')
+local lane_upkeep = require('lane_upkeep')
 local lost = require('lost')
 local ready = require('ready')
 local wakeups = require('wakeups')
@@ -34,19 +36,23 @@ elseif redis.call('HGET', K.worker(A.worker), 'offer') ~= A.offer then
       redis.call('SADD', K.changed_limits, name)
     end
   end
+  local terms_changed = false
   for tool, limits in pairs(offer.tools) do
-    if limits == '' then
-      redis.call('HDEL', K.terms, 'tool:' .. tool)
-    else
-      redis.call('HSET', K.terms, 'tool:' .. tool, limits)
+    local field = 'tool:' .. tool
+    if (redis.call('HGET', K.terms, field) or '') ~= limits then
+      terms_changed = true
+      if limits == '' then redis.call('HDEL', K.terms, field) else redis.call('HSET', K.terms, field, limits) end
     end
   end
+  if terms_changed then closed_lanes.reopen_all() end
   redis.call('HSET', K.worker(A.worker), 'offer', A.offer, 'slots', offer.slots, 'lease', A.lease, 'about', A.about)
   if A.secrets then redis.call('HSET', K.worker(A.worker), 'secrets', A.secrets) end
 end
 redis.call('ZADD', K.workers, now + A.lease, A.worker)
 for _, slot in ipairs(gone) do redis.call('HDEL', K.turns(A.worker), slot) end
 
+lane_upkeep.repair(K.serves_singly(A.worker))
+lane_upkeep.repair(K.serves_shared(A.worker))
 ready.wake_lanes(ready.lanes_for(A.worker), offer.slots)
 if offer.kind == 'generation' then
   for _, lane in ipairs(offer.lanes) do

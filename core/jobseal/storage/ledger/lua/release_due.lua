@@ -4,6 +4,7 @@
 --- in: limit:number
 
 local base = require('base')
+local lane_upkeep = require('lane_upkeep')
 local ready = require('ready')
 local records = require('records')
 local reservations = require('reservations')
@@ -28,8 +29,8 @@ for _, id in due(K.last_starts, now - 1, A.limit / 2) do
   if job then ready.expire_if_late(job) end
 end
 for _, what in due(K.rechecks, now, 20) do
-  if what == '*' then
-    ready.wake_lanes(ready.open_lanes(redis.call('SMEMBERS', K.heads)), 1)
+  if string.sub(what, 1, 1) == '*' then
+    ready.wake_lanes(lane_upkeep.recheck(string.sub(what, 2)), 1)
   else
     reservations.reopen(what, 5)
   end

@@ -27,7 +27,7 @@ local function notify_scheduler(time)
 end
 
 -- Asks the scheduler to check, by `time`, the wait queues that one limiter has throttled. With '*', it checks every
--- lane.
+-- lane, and with '*ID' those of one lane set.
 local function recheck(what, time)
   redis.call('ZADD', K.rechecks, 'LT', time, what)
   notify_scheduler(time)

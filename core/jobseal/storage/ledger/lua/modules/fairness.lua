@@ -9,24 +9,39 @@
 --
 -- Jobs that must pass limiters of their own are in a wait queue, and `ready` has one entry, ~LIMITERS, for that whole queue.
 -- While a limiter is closed, it throttles the queue: the entry is taken out, so that it blocks no other job.
+--
+-- This module orders the jobs within a lane. `lane_sets.lua` chooses among lanes.
 
-local base = require('base')
+local fronts = require('fronts')
+local lane_index = require('lane_index')
 local money = require('money')
 local records = require('records')
 
 local BAND = 1e13  -- a score is BAND times minus the priority, plus a job's number or a turn
 
+-- What this call has found out so far.
+local locations, turns = {}, {}
+local peeked = {}  -- by lane: the answer of `peek`, until the lane changes or a turn is taken
+local new_heads = 0  -- how often a lane has been put into `heads`
+local last_served
+
+-- Returns the lowest score of the same priority.
 local function band(score)
-  return math.floor(score / BAND)
+  return score and score - score % BAND
 end
 
 local function location(lane, tenant, group, limiters)
-  local owner = lane .. '|' .. tenant
-  return {
-    lane = lane, tenant = tenant, group = group, limiters = limiters,
-    groups = K.groups(owner), ready = K.ready(owner .. '|' .. group),
-    wait_queue = limiters and owner .. '|' .. group .. '|' .. limiters,
-  }
+  local queue = lane .. '|' .. tenant .. '|' .. group
+  local wait_queue = limiters and queue .. '|' .. limiters
+  local at = locations[wait_queue or queue]
+  if not at then
+    at = {
+      lane = lane, tenant = tenant, group = group, share = tenant .. '|' .. group, limiters = limiters,
+      waiting = K.waiting(lane), ready = K.ready(queue), wait_queue = wait_queue,
+    }
+    locations[wait_queue or queue] = at
+  end
+  return at
 end
 
 local function location_of(job)
@@ -40,165 +55,197 @@ local function has_estimates(wait_queue)
   return string.sub(wait_queue, -1) == '$'
 end
 
+-- `who` is a tenant, or a location's `share`.
 local function last_turn(who)
-  return number(redis.call('HGET', K.served, who))
+  if not turns[who] then turns[who] = number(redis.call('HGET', K.served, who)) end
+  return turns[who]
+end
+
+local function first_score(key)
+  local _, score = fronts.get(key, 0)
+  return score
 end
 
 -- Gives a member the priority of its best job, `head`, or removes it if it has none. Returns whether that changed
 -- anything.
 local function rank(key, member, who, head)
-  if not head then return redis.call('ZREM', key, member) == 1 end
-  local old = tonumber(redis.call('ZSCORE', key, member))
-  if old and band(old) == band(head) then return false end
-  redis.call('ZADD', key, band(head) * BAND + last_turn(who), member)
+  if not head then return fronts.put(key, member, nil) end
+  if band(tonumber(redis.call('ZSCORE', key, member))) == band(head) then return false end
+  fronts.put(key, member, band(head) + last_turn(who))
   return true
 end
 
 local function rerank(at)
-  if rank(at.groups, at.group, at.tenant .. '|' .. at.group, base.first_score(at.ready))
-    and rank(K.tenants(at.lane), at.tenant, at.tenant, base.first_score(at.groups)) then
-    redis.call(redis.call('EXISTS', K.tenants(at.lane)) == 1 and 'SADD' or 'SREM', K.heads, at.lane)
+  local groups, tenants = K.groups(at.lane .. '|' .. at.tenant), K.tenants(at.lane)
+  at.ranked, peeked[at.lane] = true, nil
+  if rank(groups, at.group, at.share, first_score(at.ready)) and rank(tenants, at.tenant, at.tenant, first_score(groups)) then
+    if first_score(tenants) then
+      new_heads = new_heads + redis.call('SADD', K.heads, at.lane)
+    else
+      redis.call('SREM', K.heads, at.lane)
+    end
   end
+end
+
+-- Places an entry among a group's ready jobs, or removes it if it has no place.
+local function set_entry(at, entry, place)
+  local before = first_score(at.ready)
+  fronts.put(at.ready, entry, place)
+  local head = first_score(at.ready)
+  peeked[at.lane] = nil
+  if head == before then return end
+  if band(head) ~= band(before) then rerank(at) end
+  if head and before and head > before then return end
+  for _, set in ipairs(redis.call('SMEMBERS', K.indexed_in(at.lane))) do lane_index.note(set, at, head) end
 end
 
 local function refresh_wait_queue(at)
-  local head = base.first_score(K.wait_queue(at.wait_queue))
+  local head = first_score(K.wait_queue(at.wait_queue))
   if not head and has_estimates(at.wait_queue) then redis.call('UNLINK', K.wait_queue_costs(at.wait_queue)) end
-  if head then
-    redis.call('ZADD', at.ready, head, '~' .. at.limiters)
-  else
-    redis.call('ZREM', at.ready, '~' .. at.limiters)
-  end
-  rerank(at)
+  set_entry(at, '~' .. at.limiters, head)
 end
 
 local function throttle(at, limiter)
-  local place = band(base.first_score(K.wait_queue(at.wait_queue))) * BAND + last_turn(at.tenant)
+  local place = band(first_score(K.wait_queue(at.wait_queue))) + last_turn(at.tenant)
   redis.call('ZADD', K.throttled(limiter), place, at.wait_queue)
   redis.call('ZREM', K.throttled_costs(limiter), at.wait_queue)
   redis.call('HSET', K.throttled_by, at.wait_queue, limiter)
-  redis.call('ZREM', at.ready, '~' .. at.limiters)
-  rerank(at)
+  at.unthrottled = false
+  set_entry(at, '~' .. at.limiters, nil)
+end
+
+local function put_back(at)
+  local limiter = not at.unthrottled and redis.call('HGET', K.throttled_by, at.wait_queue)
+  if limiter then
+    redis.call('ZREM', K.throttled(limiter), at.wait_queue)
+    redis.call('ZREM', K.throttled_costs(limiter), at.wait_queue)
+    redis.call('HDEL', K.throttled_by, at.wait_queue)
+  end
+  at.unthrottled = true
+  refresh_wait_queue(at)
 end
 
 -- Puts a wait queue back among the ready jobs, and returns its lane.
 local function unthrottle(wait_queue)
-  local limiter = redis.call('HGET', K.throttled_by, wait_queue)
-  if limiter then
-    redis.call('ZREM', K.throttled(limiter), wait_queue)
-    redis.call('ZREM', K.throttled_costs(limiter), wait_queue)
-    redis.call('HDEL', K.throttled_by, wait_queue)
-  end
   local at = location(string.match(wait_queue, '^([^|]*)|([^|]*)|([^|]*)|(.*)$'))
-  refresh_wait_queue(at)
+  put_back(at)
   return at.lane
 end
 
 -- A job keeps the place that it was admitted with, so a retry does not go to the back.
 local function add(job)
   local at, place = location_of(job), number(job.seq) - number(job.priority) * BAND
-  redis.call('ZADD', K.waiting(at.lane), now, job.id)
+  redis.call('ZADD', at.waiting, now, job.id)
   if not at.wait_queue then
-    redis.call('ZADD', at.ready, place, job.id)
-    return rerank(at)
+    set_entry(at, job.id, place)
+    if not at.ranked then rerank(at) end  -- which repairs the sets above, if they were damaged
+    return
   end
-  redis.call('ZADD', K.wait_queue(at.wait_queue), place, job.id)
-  local ahead = redis.call('ZRANK', K.wait_queue(at.wait_queue), job.id)
-  if ahead == 0 then unthrottle(at.wait_queue) end
+  local line = K.wait_queue(at.wait_queue)
+  fronts.put(line, job.id, place)
+  if fronts.get(line, 0) == job.id then put_back(at) end
   if not job.estimate then return end
   local cost = math.max(1, money.trillionths(money.of(job, 'estimate')))
   local indexed = redis.call('ZCARD', K.wait_queue_costs(at.wait_queue))
-  if indexed > 0 and ahead <= indexed then redis.call('ZADD', K.wait_queue_costs(at.wait_queue), cost, job.id) end
+  if indexed > 0 and redis.call('ZRANK', line, job.id) <= indexed then
+    redis.call('ZADD', K.wait_queue_costs(at.wait_queue), cost, job.id)
+  end
   -- This job may fit a budget that none of the others did.
   local limiter = redis.call('HGET', K.throttled_by, at.wait_queue)
   if limiter and string.sub(limiter, 1, 1) == '$' then
-    if cost < (tonumber(redis.call('ZSCORE', K.throttled_costs(limiter), at.wait_queue)) or math.huge) then
-      unthrottle(at.wait_queue)
-    end
+    if cost < (tonumber(redis.call('ZSCORE', K.throttled_costs(limiter), at.wait_queue)) or math.huge) then put_back(at) end
   end
 end
 
 local function remove(at, id)
-  redis.call('ZREM', K.waiting(at.lane), id)
-  if at.wait_queue then
-    if has_estimates(at.wait_queue) then redis.call('ZREM', K.wait_queue_costs(at.wait_queue), id) end
-    -- The queue is unthrottled, since its place and its lowest cost may have come from this job.
-    if redis.call('ZREM', K.wait_queue(at.wait_queue), id) == 1 then unthrottle(at.wait_queue) end
-  elseif redis.call('ZREM', at.ready, id) == 1 and not at.followed then
-    -- If a job of the same priority follows this one, no rank changes.
-    rerank(at)
-  end
+  redis.call('ZREM', at.waiting, id)
+  if not at.wait_queue then return set_entry(at, id, nil) end
+  if has_estimates(at.wait_queue) then redis.call('ZREM', K.wait_queue_costs(at.wait_queue), id) end
+  -- The queue is unthrottled, since its place and its lowest cost may have come from this job.
+  if fronts.put(K.wait_queue(at.wait_queue), id, nil) then put_back(at) end
 end
 
 -- Returns the member whose turn it is, and whether any other is waiting. Turns are recorded in one hash and copied into
 -- this set only when they matter, so serving a tenant costs the same however many lanes it is in.
 local function fairest(key, prefix)
   for tries = 1, 30 do
-    local top = redis.call('ZRANGE', key, 0, 1, 'WITHSCORES')
-    if not top[3] then return top[1], false end
-    local score = band(top[2]) * BAND + last_turn(prefix .. top[1])
-    if score == tonumber(top[2]) or tries == 30 then return top[1], true end
-    redis.call('ZADD', key, score, top[1])
+    local member, stored = fronts.get(key, 0)
+    if not fronts.get(key, 1) then return member, false end
+    local score = band(stored) + last_turn(prefix .. member)
+    if score == stored or tries == 30 then return member, true end
+    fronts.put(key, member, score)
   end
 end
 
--- Returns the location of a lane's next job, with its `id` and `place`. Returns nil if the lane is empty, or if its
--- sets were damaged and have now been repaired. With `only`, it looks at that tenant's jobs alone.
+-- Returns the location of a group's next job in a lane, with its `id` and `place`, or nil if it has none.
+local function next_in(lane, tenant, group)
+  local at = location(lane, tenant, group)
+  local id, place = fronts.get(at.ready, 0)
+  if id and string.sub(id, 1, 1) == '~' then
+    at = location(lane, tenant, group, string.sub(id, 2))
+    id = fronts.get(K.wait_queue(at.wait_queue), 0)
+    if not id then  -- it was emptied by hand
+      refresh_wait_queue(at)
+      return next_in(lane, tenant, group)
+    end
+  end
+  at.id, at.place = id, place
+  return id and at
+end
+
+-- Returns the location of a lane's next job, as `next_in` does. Returns nil if the lane is empty, or if its sets were
+-- damaged and have now been repaired. With `only`, it looks at that tenant's jobs alone.
 local function peek(lane, only)
+  if peeked[lane] and not only then return peeked[lane] end
   if only and not redis.call('ZSCORE', K.tenants(lane), only) then return nil end
-  local tenant, tenants = fairest(K.tenants(lane), '')
+  local tenant, other_tenants = fairest(K.tenants(lane), '')
   tenant = only or tenant
   if not tenant then
     redis.call('SREM', K.heads, lane)
     return nil
   end
-  local group, groups = fairest(K.groups(lane .. '|' .. tenant), tenant .. '|')
-  local at = location(lane, tenant, group or '-')
-  local id, place, _, next_place = unpack(redis.call('ZRANGE', at.ready, 0, 1, 'WITHSCORES'))
-  if id and string.sub(id, 1, 1) == '~' then
-    at = location(lane, tenant, group, string.sub(id, 2))
-    id = redis.call('ZRANGE', K.wait_queue(at.wait_queue), 0, 0)[1]
-    if not id then refresh_wait_queue(at) end
-  end
-  if not id then
-    rerank(at)
-    rank(K.tenants(lane), tenant, tenant, base.first_score(at.groups))
+  local groups = K.groups(lane .. '|' .. tenant)
+  local group, other_groups = fairest(groups, tenant .. '|')
+  local at = next_in(lane, tenant, group or '-')
+  if not at then
+    rerank(location(lane, tenant, group or '-'))
+    rank(K.tenants(lane), tenant, tenant, first_score(groups))
     return nil
   end
-  at.id, at.place, at.contended = id, tonumber(place), tenants or groups
-  at.followed = next_place and band(next_place) == band(place)
+  at.contended = other_tenants or other_groups
+  if not only then peeked[lane] = at end
   return at
-end
-
-local function standing(at)
-  if not at.standing then
-    local turns = redis.call('HMGET', K.served, at.tenant, at.tenant .. '|' .. at.group)
-    at.standing = {band(at.place), number(turns[1]), number(turns[2]), at.place}
-  end
-  return at.standing
 end
 
 local function comes_before(a, b)
   a.contended, b.contended = true, true
-  for i, value in ipairs(standing(a)) do
-    if value ~= standing(b)[i] then return value < standing(b)[i] end
-  end
+  if a.share == b.share or band(a.place) ~= band(b.place) then return a.place < b.place end
+  if last_turn(a.tenant) ~= last_turn(b.tenant) then return last_turn(a.tenant) < last_turn(b.tenant) end
+  if last_turn(a.share) ~= last_turn(b.share) then return last_turn(a.share) < last_turn(b.share) end
+  return a.place < b.place
 end
 
 local function note_turn(at)
-  if not at.contended then return end
+  if not at.contended or at.share == last_served then return end
   local turn = redis.call('HINCRBY', K.meta, 'turns', 1)
-  redis.call('HSET', K.served, at.tenant, turn, at.tenant .. '|' .. at.group, turn)
+  redis.call('HSET', K.served, at.tenant, turn, at.share, turn)
+  turns[at.tenant], turns[at.share], last_served, peeked = turn, turn, at.share, {}
 end
 
 return {
+  BAND = BAND,
+  band = band,
+  location = location,
   location_of = location_of,
   has_estimates = has_estimates,
+  last_turn = last_turn,
   throttle = throttle,
   unthrottle = unthrottle,
   add = add,
   remove = remove,
+  next_in = next_in,
   peek = peek,
   comes_before = comes_before,
   note_turn = note_turn,
+  count_new_heads = function() return new_heads end,
 }

@@ -1,6 +1,7 @@
 -- Tracks which lanes the live workers serve.
 
 local base = require('base')
+local lane_upkeep = require('lane_upkeep')
 
 local function unserve(worker)
   local slots = number(redis.call('HGET', K.worker(worker), 'slots'))
@@ -10,7 +11,10 @@ local function unserve(worker)
       redis.call('DEL', K.wakeups(lane))
     end
   end
-  redis.call('DEL', K.serves(worker), K.serves_singly(worker), K.serves_shared(worker))
+  for _, served in ipairs({K.serves(worker), K.serves_singly(worker), K.serves_shared(worker)}) do
+    redis.call('DEL', served)
+    lane_upkeep.leave(served)
+  end
   redis.call('HDEL', K.worker(worker), 'offer')
 end
 

@@ -4,15 +4,23 @@
 local limiters = require('limiters')
 local providers = require('providers')
 
+-- Returns nil if the lane is open. Otherwise it returns the reason, until when it holds if that is known, and the limit
+-- or the provider that is the cause, if one is.
 local function closed(terms)
   if terms.paused then return 'paused' end
-  local why, time
-  if terms.provider then why, time = providers.held(terms.provider, true) end
-  for limiter in items(terms.limits) do
-    if not why then why, time = limiters.closed(limiter) end
+  local why, time, cause
+  if terms.provider then
+    why, time = providers.held(terms.provider, true)
+    cause = why and 'provider:' .. terms.provider.name
   end
-  if not why and terms.filling then return terms.filling end
-  return why, why and terms.other_opens and math.min(time or math.huge, terms.other_opens) or time
+  for limiter in items(terms.limits) do
+    if not why then
+      why, time = limiters.closed(limiter)
+      cause = why and 'limit:' .. limiter
+    end
+  end
+  if not why then return terms.filling or nil end
+  return why, terms.other_opens and math.min(time or math.huge, terms.other_opens) or time, cause
 end
 
 -- While a provider is unhealthy, its lane takes the terms of the first fallback that is healthy or may be probed. The
@@ -31,8 +39,8 @@ local function of(lane)
   local own, limits, paused, filling =
     unpack(redis.call('HMGET', K.terms, 'lane:' .. lane, 'tool:' .. tool, 'paused:' .. queue, 'filling:' .. lane))
   local kind, provider = string.match(own or 'tool', '^(%a+) ?(.*)$')
-  local terms = {kind = kind, provider = provider ~= '' and providers.load(provider) or nil, limits = limits}
-  terms.paused, terms.filling = paused, filling
+  provider = provider ~= '' and providers.load(provider) or nil
+  local terms = {kind = kind, provider = provider, limits = limits, paused = paused, filling = filling}
   local fallbacks = terms.provider and terms.provider.state and redis.call('HGET', K.terms, 'tool:' .. tool .. '/fallbacks')
   return fallbacks and with_fallback(terms, fallbacks) or terms
 end

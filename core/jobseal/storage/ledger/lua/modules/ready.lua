@@ -5,6 +5,7 @@ local budgets = require('budgets')
 local deadlines = require('deadlines')
 local duplicates = require('duplicates')
 local fairness = require('fairness')
+local lane_sets = require('lane_sets')
 local lane_terms = require('lane_terms')
 local limiters = require('limiters')
 local lineage = require('lineage')
@@ -54,26 +55,17 @@ local function expire_if_late(job)
   return deadlines.fail_if_late(job)
 end
 
--- Returns those of the lanes that nothing holds back, each with its terms, and the time at which the first of the
--- others opens.
-local function open_lanes(lanes)
-  local open, soonest = {}, math.huge
-  for _, lane in ipairs(lanes) do
-    local terms = lane_terms.of(lane)
-    local why, time = lane_terms.closed(terms)
-    if not why then open[lane] = terms end
-    soonest = math.min(soonest, time or math.huge)
-  end
-  if soonest < math.huge then base.recheck('*', soonest) end
-  return open, soonest
-end
-
+-- Returns the next few lanes in the set `served` that have a job and are open, each with its terms, and the time at
+-- which the first of the closed ones opens.
 local function lanes_in(served)
-  return open_lanes(redis.call('SINTER', K.heads, served))
+  return lane_sets.next_lanes(lane_sets.of(served), {})
 end
 
+-- The same for all of a worker's lanes.
 local function lanes_for(worker)
-  return lanes_in(K.serves(worker))
+  local open, soonest = lanes_in(K.serves_singly(worker))
+  local _, shared_soonest = lane_sets.next_lanes(lane_sets.of(K.serves_shared(worker)), open)
+  return open, math.min(soonest, shared_soonest)
 end
 
 local function wake_lanes(open, count)
@@ -110,71 +102,87 @@ local function stop_if_barred(job)
     or (job.sequences and sequences.hold_back(job)) or (job.cache_key and duplicates.set_aside(job))
 end
 
--- The same as `lanes_in`, for a pack that is filling. The pack has passed its provider, and closed the lane itself.
-local function lane_open_to(pack)
+-- The same as `lane_sets.next_job`, for a pack that is filling. The pack has passed its provider, and closed the lane
+-- itself.
+local function next_row(pack)
   local lane = records.lane_of(pack)
   local terms = lane_terms.of(lane)
   terms.provider, terms.filling = nil, nil
-  return {[lane] = not lane_terms.closed(terms) and terms or nil}
+  return not lane_terms.closed(terms) and fairness.peek(lane, pack.tenant), terms
+end
+
+local budgeted = {}  -- by tenant
+
+local function has_budget(tenant)
+  if budgeted[tenant] == nil then budgeted[tenant] = redis.call('HEXISTS', K.tenant(tenant), 'budget') == 1 end
+  return budgeted[tenant]
+end
+
+local function load_queued(id)
+  local job = records.load(id)
+  return job and job.state == 'queued' and job  -- or else its record was removed or changed by hand
+end
+
+-- Returns the job of a wait queue that its limiters let start: the first one, or a cheaper one that a budget allows.
+-- If there is none, it throttles the queue.
+local function pass_limiters(at, job, terms)
+  if terms.provider and terms.provider.state then probes.give_way(terms.provider, job) end
+  local why, time, limiter = limiters.closed_to_job(job)
+  if not why then return job end
+  if why == 'budget' and job.estimate then
+    local cheaper
+    cheaper, limiter = budgets.affordable(at.wait_queue, job)
+    if cheaper then return load_queued(cheaper) or fairness.remove(at, cheaper) end
+  end
+  throttle_wait_queue(at, limiter, time)
+end
+
+-- Returns the job to try at this location. If there is none, it has moved the first job out of the way.
+local function candidate(at, terms)
+  local job = load_queued(at.id)
+  if not job then return fairness.remove(at, at.id) end
+  if at.wait_queue then return pass_limiters(at, job, terms) end
+  if not has_budget(at.tenant) then return job end
+  fairness.remove(at, job.id)
+  records.put(job, {gates = '^:budgeted'})
+  fairness.add(job)
+end
+
+local function start(at, job, terms)
+  fairness.note_turn(at)
+  if terms.fallback or job.fallback then
+    local provider = terms.fallback and terms.provider.name
+    records.put(job, {fallback = terms.fallback or false, fallback_provider = provider or false})
+  end
+  if terms.provider then providers.note_claim(terms.provider, job, true) end
+  if terms.limits or at.wait_queue then reservations.reserve(job, terms) end
+  if terms.provider or terms.limits or records.is_packed(job) then lane_sets.forget_terms() end
+  return job
 end
 
 -- Takes the next job of the lanes in the set `served`, or else the next row for `pack`. Without a job, it may also
 -- return 'more' if another call could find one, or 'full' if the pack is too large for the next job. If the next job
--- fails `wanted(job, terms)`, it is left where it is, and nothing is taken.
+-- fails the test `wanted(job, terms)`, it is left where it is, and nothing is taken.
 local function take(served, pack, wanted)
-  local find_open = pack and lane_open_to or lanes_in
-  local open = find_open(pack or served)
+  local find_next, among = pack and next_row or lane_sets.next_job, pack or lane_sets.of(served)
   for _ = 1, PASSES do
-    local best
-    for lane in pairs(open) do
-      local at = fairness.peek(lane, pack and pack.tenant)
-      if not at then open[lane] = nil elseif not best or fairness.comes_before(at, best) then best = at end
-    end
-    if not best then return nil end
-    local job = records.load(best.id)
-    local queued = job and job.state == 'queued'  -- or else its record was removed or changed by hand
-    if queued and wanted and not wanted(job, open[best.lane]) then return nil end
-    local why, time, limiter
-    if queued and best.wait_queue then
-      local provider = open[best.lane].provider
-      if provider and provider.state then probes.give_way(provider, job) end
-      why, time, limiter = limiters.closed_to_job(job)
-    end
-    if why == 'budget' and job.estimate then
-      local cheaper
-      cheaper, limiter = budgets.affordable(best.wait_queue, job)
-      if cheaper then
-        best.id, job, why = cheaper, records.load(cheaper), nil
-        queued = job and job.state == 'queued'
-        if queued and wanted and not wanted(job, open[best.lane]) then return nil end
-      end
-    end
-    if queued and not best.wait_queue and redis.call('HEXISTS', K.tenant(best.tenant), 'budget') == 1 then
-      fairness.remove(best, best.id)
-      records.put(job, {gates = '^:budgeted'})
-      fairness.add(job)
-    elseif why then
-      throttle_wait_queue(best, limiter, time)
-    elseif queued and job.tokens and tokens.make_wait(job, open[best.lane]) then
-      open = find_open(pack or served)
-    elseif queued and pack and not packs.has_room_for(pack, job) then
-      return nil, 'full'
-    else
-      fairness.remove(best, best.id)
-      if queued and not stop_if_barred(job) and not fail_if_over_limit(job, open[best.lane]) then
-        fairness.note_turn(best)
-        local terms = open[best.lane]
-        if terms.fallback or job.fallback then
-          local provider = terms.fallback and terms.provider.name
-          records.put(job, {fallback = terms.fallback or false, fallback_provider = provider or false})
-        end
-        if terms.provider then providers.note_claim(terms.provider, job, true) end
-        if terms.limits or best.wait_queue then reservations.reserve(job, terms) end
-        return job
+    local at, terms, more = find_next(among)
+    if more then break end
+    if not at then return nil end
+    local job = candidate(at, terms)
+    if job then
+      if wanted and not wanted(job, terms) then return nil end
+      if job.tokens and tokens.make_wait(job, terms) then
+        lane_sets.forget_terms()
+      elseif pack and not packs.has_room_for(pack, job) then
+        return nil, 'full'
+      else
+        fairness.remove(at, job.id)
+        if not stop_if_barred(job) and not fail_if_over_limit(job, terms) then return start(at, job, terms) end
       end
     end
   end
-  wake_lanes(open, 1)
+  if not pack then wake_lanes(lanes_in(served), 1) end
   return nil, 'more'
 end
 
@@ -184,7 +192,6 @@ return {
   enqueue_after = enqueue_after,
   withdraw = withdraw,
   expire_if_late = expire_if_late,
-  open_lanes = open_lanes,
   lanes_in = lanes_in,
   lanes_for = lanes_for,
   wake_lanes = wake_lanes,

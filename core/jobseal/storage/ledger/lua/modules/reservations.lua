@@ -3,6 +3,7 @@
 
 local base = require('base')
 local budgets = require('budgets')
+local closed_lanes = require('closed_lanes')
 local fairness = require('fairness')
 local lane_terms = require('lane_terms')
 local limiters = require('limiters')
@@ -131,7 +132,7 @@ local function release(job, state)
   if taken then records.put(job, {taken = false, reserved = false}) end
   for limiter in items(taken) do
     redis.call('SREM', K.running(limiter), job.id)
-    if string.find(limiter, ':', 1, true) then reopen(limiter, 1) else base.recheck('*', now) end
+    if string.find(limiter, ':', 1, true) then reopen(limiter, 1) else closed_lanes.note_room('limit:' .. limiter) end
   end
   for _, limiter in ipairs(budgeted and limiters.of_job(job) or {}) do
     if limiters.account_of(limiter) then reopen(limiter, 1) end

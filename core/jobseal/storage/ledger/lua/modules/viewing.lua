@@ -24,7 +24,8 @@ local function position(job)
   local at = fairness.location_of(job)
   local ahead = redis.call('ZRANK', at.wait_queue and K.wait_queue(at.wait_queue) or at.ready, job.id)
   if not ahead then return nil end
-  local takers = math.max(1, redis.call('ZCARD', K.tenants(at.lane))) * math.max(1, redis.call('ZCARD', at.groups))
+  local groups = redis.call('ZCARD', K.groups(at.lane .. '|' .. at.tenant))
+  local takers = math.max(1, redis.call('ZCARD', K.tenants(at.lane))) * math.max(1, groups)
   return math.min(redis.call('ZCARD', K.waiting(at.lane)), (ahead + 1) * takers)
 end
 
