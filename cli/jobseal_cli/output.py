@@ -56,6 +56,10 @@ def amount(cost: float) -> str:
     return f"{whole}.{fraction.rstrip('0'):0<2}"
 
 
+def several(count: int, noun: str, ending: str = "s") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else ending}"
+
+
 def quoted(word: str) -> str:
     """For a command that the user may copy."""
     return shlex.quote(word)

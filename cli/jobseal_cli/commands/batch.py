@@ -58,7 +58,7 @@ def submit(
         Path, typer.Argument(exists=True, dir_okay=False, help="CSV, TSV, JSON Lines, JSON, xlsx or Parquet.")
     ],
     pairs: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="Arguments that are the same for every row.")
+        list[str] | None, typer.Argument(metavar="NAME=VALUE", help="Arguments that are the same for every row.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="The batch's name. Reuse it to resume. Default: TOOL-FILE.")] = None,
     wait: Wait = False,

@@ -23,4 +23,5 @@ def clear(
     if everything == bool(tool or tenant):
         raise JobsealError("invalid_request", "Say which results to remove.", "Give --tool or --tenant, or else --all.")
     cleared = api.management().clear_cache(tenant, tool).run()
-    print(json.dumps(cleared)) if as_json else output.say(f"Removed {cleared['removed']:,} cached results.")
+    removed = output.several(cleared["removed"], "cached result")
+    print(json.dumps(cleared)) if as_json else output.say(f"Removed {removed}.")

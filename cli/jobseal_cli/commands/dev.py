@@ -13,7 +13,7 @@ from jobseal_cli.commands.options import AppName, InstallRedis
 
 
 def dev(
-    target: Annotated[str | None, typer.Argument(metavar="[APP]", help="MODULE:ATTRIBUTE, or a .py file.")] = None,
+    target: Annotated[str | None, typer.Argument(metavar="APP", help="MODULE:ATTRIBUTE, or a .py file.")] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="The API's port. Default: 8000, if free.")] = None,
     concurrency: Annotated[int, typer.Option("--concurrency", "-c", min=1, help="The worker's slots.")] = 4,
     install_redis: InstallRedis = False,

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def erase(
-    id: Annotated[str | None, typer.Argument(metavar="[JOB]", help="The job's id.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="JOB", help="The job's id.")] = None,
     tag: options.Tag = None,
     tenant: Annotated[str | None, typer.Option(help="Only this tenant's jobs. Without --tag, all that it has.")] = None,
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel unfinished jobs, and then erase them.")] = False,
@@ -79,12 +79,12 @@ def _show(done: Erasure) -> None:
     cancelled, erased = ("Would cancel", "Would erase") if done.dry_run else ("Cancelled", "Erased")
     lines = [f"{cancelled} {done.cancelled:,} first."] if done.cancelled else []
     lines.append(
-        f"{erased} {_jobs(done)}" + (f" and {_several(done.batches, 'batch', 'es')}." if done.batches else ".")
+        f"{erased} {_jobs(done)}" + (f" and {output.several(done.batches, 'batch', 'es')}." if done.batches else ".")
     )
     if done.files:
-        lines.append(f"Deleted {_several(done.files, 'file')}.")
+        lines.append(f"Deleted {output.several(done.files, 'file')}.")
     if done.shared_files:
-        lines.append(f"Kept {_several(done.shared_files, 'file')} that something else refers to.")
+        lines.append(f"Kept {output.several(done.shared_files, 'file')} that something else refers to.")
     if done.refused:
         lines.append(f"Refused {len(done.refused):,}:")
     output.out.print(output.text(" ".join(lines)))
@@ -93,8 +93,4 @@ def _show(done: Erasure) -> None:
 
 def _jobs(done: Erasure) -> str:
     tools = ", ".join(f"{count:,} of {tool}" for tool, count in sorted(done.tools.items()))
-    return _several(done.jobs, "job") + (f" ({tools})" if tools else "")
-
-
-def _several(count: int, noun: str, ending: str = "s") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else ending}"
+    return output.several(done.jobs, "job") + (f" ({tools})" if tools else "")

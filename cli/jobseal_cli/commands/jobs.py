@@ -29,9 +29,7 @@ def submit(
     tool: Annotated[str, typer.Argument(help="NAME or NAME@VERSION.")],
     pairs: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[NAME=VALUE]...", help="Arguments. A file is given by its path; NAME:=JSON gives JSON."
-        ),
+        typer.Argument(metavar="NAME=VALUE", help="Arguments. A file is given by its path; NAME:=JSON gives JSON."),
     ] = None,
     input: Annotated[str | None, typer.Option("--input", "-i", help="The input as JSON, a JSON file, or -.")] = None,
     wait: Wait = False,
@@ -120,7 +118,7 @@ def events(id: JobId, as_json: AsJson = False) -> None:
 
 def download(
     id: JobId,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: all its files.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Default: all its files.")] = None,
     inputs: Annotated[bool, typer.Option("--inputs", help="Save the files in its input instead.")] = False,
     folder: Output = None,
     as_json: AsJson = False,

@@ -42,7 +42,7 @@ def list_schedules(tenant: options.Tenant = None, as_json: AsJson = False) -> No
 def set_schedule(
     name: str,
     tool: str,
-    pairs: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="The input.")] = None,
+    pairs: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE", help="The input.")] = None,
     cron: Annotated[str | None, typer.Option(help="Such as '0 6 * * 1-5'.")] = None,
     every: Annotated[float | None, typer.Option(parser=options.seconds, metavar="SPAN", help="Such as 15m.")] = None,
     tz: Annotated[str, typer.Option(help="The time zone for --cron.")] = "UTC",
