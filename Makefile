@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 # pytest would otherwise rewrite every test file again in each of its processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint integration slow chaos bench soak embeddings model redis programs postgres luacheck
+.PHONY: demo quick test lint integration slow chaos peers bench soak embeddings model redis programs postgres luacheck
 
 # Your own images: make demo IMAGES="a.jpg b.png"
 demo: .venv/.runtime
@@ -47,6 +47,7 @@ ALONE := $(addprefix tests/integration/test_,stores.py reviews.py released_examp
 # Needs git with the history, a package index, apt for programs that are missing, and micromamba, mamba or conda for the S3 server,
 # geckodriver and kustomize. The tests make network namespaces, which takes root or unprivileged user namespaces.
 integration: .venv/django6/.installed .venv/cog/.installed .venv/typescript/.installed .venv/geckodriver/bin/geckodriver
+integration: .venv/released/bin/jobseal
 integration: programs .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweedfs/bin/weed .venv/kustomize/bin/kustomize redis
 	$(BIN)/pytest $(PARALLEL) -m '$(REST)' $(addprefix --ignore ,tests/faults $(JOURNEYS))
 	$(BIN)/pytest --numprocesses 4 $(LATER)
@@ -60,6 +61,14 @@ slow: .venv/.postgres redis postgres
 # A smaller run, beside plain Celery: make chaos ARGS="--jobs 20000 --faults 120 --systems jobseal celery celery-late-acks"
 chaos: .venv/.postgres redis postgres
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# A worker is killed just after a charge, on jobseal, DBOS, Temporal and Celery. Needs micromamba, mamba or conda.
+peers: .venv/.peers .venv/temporal/bin/temporal redis postgres
+	PATH="$(CURDIR)/.venv/temporal/bin:$$PATH" $(BIN)/python -m tests.chaos.peers $(ARGS)
+
+.venv/.peers: .venv/.runtime
+	$(PIP) --editable '.[peers]'
+	@touch $@
 
 .venv/.postgres: .venv/.dev
 	$(PIP) --editable '.[postgres]'
@@ -125,6 +134,13 @@ postgres:
 	$(BIN)/python -m venv .venv/bentoml
 	.venv/bentoml/bin/pip install --quiet --disable-pip-version-check --no-compile bentoml==1.4.40
 
+# Release 0.1, which a test upgrades.
+.venv/released/bin/jobseal: | $(BIN)/pip
+	$(BIN)/python -m venv .venv/released
+	git archive --output .venv/released/source.tar.gz --prefix jobseal/ 65e17be
+	.venv/released/bin/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt \
+		.venv/released/source.tar.gz
+
 .venv/cog/.installed: | $(BIN)/pip
 	$(BIN)/python -m venv .venv/cog
 	.venv/cog/bin/pip install --quiet --disable-pip-version-check --no-compile cog==0.23.1
@@ -138,6 +154,9 @@ postgres:
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))) micromamba)
 .venv/seaweedfs/bin/weed: | $(BIN)/pip
 	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/seaweedfs" --override-channels --channel conda-forge seaweedfs
+
+.venv/temporal/bin/temporal: | $(BIN)/pip
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/temporal" --override-channels --channel conda-forge temporalio-cli=1.7.0
 
 .venv/kustomize/bin/kustomize: | $(BIN)/pip
 	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/kustomize" --override-channels --channel conda-forge kustomize

@@ -15,7 +15,7 @@ from tests.harness.cluster import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PACKAGES = [ROOT / folder for folder in PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]]
-FOR_DEVELOPERS = ("dev", "bench", "embeddings", "integration")
+FOR_DEVELOPERS = ("dev", "bench", "embeddings", "peers", "integration")
 PRIVATELY_USED = ("celery", "kombu", "billiard", "flower", "pydantic")
 
 
