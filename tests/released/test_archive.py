@@ -113,10 +113,11 @@ def archived(new_cluster, database_url):
     return cluster
 
 
-def test_an_import_may_be_interrupted_and_repeated(archived):
+def test_an_import_may_be_interrupted_and_repeated(archived, caplog):
     importer = archived.deployment.importer
     next(importer.pieces(archived.names[-1], Imported()))
     assert importer.run() == importer.run() == Imported(archived.names[::-1], 4)
+    assert "Redis does not know of" not in caplog.text, "an import looked like a restore"
     assert ((report := verify(archived, archived.names[1])).problems, report.records) == ([], 3)
     assert archived.app.job(archived.ids[0]).info().retried_as
     segments.remove(archived.deployment.files.blobs, archived.names[0])  # as a deletion that was cut short

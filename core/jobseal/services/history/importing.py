@@ -51,7 +51,7 @@ class Importer:
                 if chain.entry(db, mark) != segment.name:
                     self._save(db, segment.records())
                     chain.change(db, {mark: segment.name})
-            self._mover.copy()  # which tells Redis of the new rows
+            self._mover.note_import()
             done.segments.append(segment.name)
             done.records += segment.body.count(b"\n")
             yield segment

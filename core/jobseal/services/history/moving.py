@@ -51,6 +51,14 @@ class Mover:
             refused |= left
         return len(refused) < len(ids) == PER_CALL
 
+    def note_import(self) -> None:
+        """Tell Redis of rows that came from elsewhere. It learns of them as after a restore, but that is no fault."""
+        with self._database.writing() as db:
+            head = versions.read(db)
+            standing, known = self._ledger.run(moving.begin_copy(head.version, drained=False))
+            if standing == "behind":
+                self._catch_up(db, known, head)
+
     def reset(self) -> bool:
         """Go on with an empty database, and give up the jobs that had moved. Returns whether there was any need."""
         with self._database.writing() as db:
@@ -153,6 +161,7 @@ class Mover:
     def _reconcile(self, db: Session, head: versions.Head, standing: moving.Standing, known: int) -> None:
         """`known` is the last copy that Redis knows of."""
         if standing == "behind":
+            log.warning("The database has finished jobs that Redis does not know of. Redis is catching up.")
             self._catch_up(db, known, head)
         elif standing == "lost":
             # An empty one is far more often a wrong URL, a lost volume, or a restore that is still to come.
@@ -170,7 +179,6 @@ class Mover:
 
     def _catch_up(self, db: Session, known: int, head: versions.Head) -> None:
         """Tell Redis of every job that was copied after the version `known`."""
-        log.warning("The database has finished jobs that Redis does not know of. Redis is being brought up to date.")
         place, outdated = (known + 1, ""), list[str]()
         while found := versions.since(db, *place, moving.AT_ONCE):
             retried = [job.record["retry_of"] for job in found if {"batch", "retry_of"} <= job.record.keys()]
