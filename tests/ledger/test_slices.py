@@ -111,7 +111,7 @@ def test_a_job_that_was_not_begun_goes_back_to_its_place_and_counts_for_nothing(
     jobs[2].cancel()
     assert slot.end(claims[1:], "unstarted") == [True, True]
     after = slot.redis.hgetall(slot.keys("job", jobs[1].id))
-    assert {name for name, _ in before.items() ^ after.items()} <= {"changed", "worker"}
+    assert {name for name, _ in before.items() ^ after.items()} <= {"changed"}
     assert (jobs[2].info().state, jobs[2].info().attempt, jobs[2].info().started_at) == ("cancelled", 0, None)
     again = slot.take()
     assert [(claim.id, claim.count("attempt")) for claim in again] == [(jobs[1].id, 1), (jobs[3].id, 1)]

@@ -152,7 +152,7 @@ local function settle(job, why)
   if INTERRUPTED[kind] then why.effects = EFFECTS_IF_INTERRUPTED[job.effect] or 'possible' end
 
   if kind == 'unstarted' and job.sliced then
-    records.put(job, {attempt = false, started = false})
+    records.put(job, {attempt = false, started = false, worker = false})
   elseif kind == 'unavailable' or kind == 'unstarted' then
     deadlines.watch(job)
   elseif deadlines.last_start(job) then
