@@ -1,10 +1,17 @@
 """A job that runs long, crashes or is cancelled in the middle of a slice."""
 
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
+from jobseal.storage.ledger import flow_control
+from jobseal_worker.slot_state import SUFFIX
+from tests.harness.proxy import Proxy
+from tests.harness.slicing import WARM_UP, in_one_slice, warm_up
 from tests.harness.waiting import reaches, until
-
-WARM_UP = 16  # slices of 1, 1, 2, 4 and 8 jobs, so that the next has room for 16
 
 
 @pytest.fixture
@@ -12,17 +19,10 @@ def cluster(new_cluster):
     return new_cluster("tests.apps.sliced")
 
 
-def in_one_slice(cluster, longest=600, **middle):
-    """Three jobs, one with these arguments, and three more, on a worker with one slot."""
-    brief = cluster.tools.brief
-    for number in range(WARM_UP):
-        brief.submit(f"warm-{number}")
-    before = [brief.submit(f"before-{number}") for number in range(3)]
-    job = brief.submit("middle", **middle)
-    after = [brief.submit(f"after-{number}") for number in range(3)]
-    cluster.worker(slots=1, TEST_LONGEST=longest)
-    until(lambda: cluster.effects("start", "middle"))
-    return before, job, after
+@pytest.fixture
+def proxy(cluster):
+    with closing(Proxy(cluster.redis)) as proxy:
+        yield proxy
 
 
 def ran_once(cluster, name, jobs):
@@ -70,3 +70,41 @@ def test_a_large_result_ends_its_slice(cluster):
     ran_once(cluster, "before", before)
     ran_once(cluster, "after", after)
     assert states(after[0]).count("queued") == 2
+
+    # An erasure cannot reach the file in which the slot kept the earlier results.
+    (slot,) = cluster.processes[0].slots()
+    (kept,) = {Path(each.path) for each in slot.memory_maps() if each.path.endswith(SUFFIX)}
+    until(lambda: b"before-" not in kept.read_bytes() and b"after-" not in kept.read_bytes())
+
+
+def test_the_others_do_not_wait_for_a_job_whose_last_notes_are_held_up(cluster, proxy):
+    """As they are when a job has submitted a child, and Redis's disk or replica is slow to confirm it."""
+    free = threading.Event()
+    proxy.lose_reply = lambda request: b"middle is done" in request and not free.wait(60)
+    before, job, after = in_one_slice(cluster, longest=2, env={"JOBSEAL_REDIS_URL": proxy.url})
+    assert [reaches(each, "queued").attempt for each in after] == [0, 0, 0]
+    ran_once(cluster, "before", before)
+    free.set()
+    ran_once(cluster, "after", after)
+    assert reaches(job, "succeeded").attempt == 1
+
+
+def test_a_slice_that_was_claimed_as_its_worker_froze_goes_back_when_the_worker_thaws(cluster, proxy):
+    frozen = threading.Event()
+
+    def freeze_at_the_claim(request):
+        if f"warm-{WARM_UP - 1}".encode() in request and b"next_token" in request and not frozen.is_set():
+            cluster.processes[0].freeze()
+            frozen.set()
+
+    warm_up(cluster)
+    first, *others = (cluster.tools.brief.submit(f"late-{number}") for number in range(4))
+    proxy.lose_reply = freeze_at_the_claim
+    worker = cluster.spawn("worker", "--concurrency", 1, TEST_LONGEST=600, TEST_LATEST=2, JOBSEAL_REDIS_URL=proxy.url)
+    assert frozen.wait(60)
+    reaches(others[-1], "running")
+    cluster.ledger.run(flow_control.queues("default", "pause"))
+    time.sleep(2)
+    worker.thaw()
+    reaches(first, "succeeded")
+    assert [reaches(each, "queued").attempt for each in others] == [0, 0, 0]

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.harness.slicing import warm_up
 from tests.harness.waiting import reaches, until
 
 pytestmark = pytest.mark.integration
@@ -93,3 +94,14 @@ def test_each_final_failure_and_each_review_is_one_event_without_secrets(new_clu
     assert "bank" not in events["declined"]["tags"] and "Calling" not in json.dumps(
         events["declined"].get("breadcrumbs")
     )
+
+
+def test_a_failure_in_a_slice_is_sent_by_its_slot_though_the_next_job_runs_long(new_cluster, receiver):
+    cluster = new_cluster("tests.apps.sliced")
+    warm_up(cluster)
+    failed = cluster.tools.brief.submit("failed", act="fail")
+    cluster.tools.brief.submit("long", act="wait")
+    cluster.worker(slots=1, TEST_LONGEST=600, SENTRY_DSN=receiver.dsn)
+    (event,) = until(lambda: receiver.events)
+    assert event["tags"]["job_id"] == failed.id
+    assert event["exception"]["values"][-1]["stacktrace"]["frames"][-1]["vars"]["act"] == "'fail'"

@@ -26,7 +26,7 @@ from jobseal_worker import django_db, slices
 from jobseal_worker.shared_executor import SharedExecutor
 from jobseal_worker.slot import STINT, Slot, Worker
 from jobseal_worker.slot_state import SlotState, Status, parse_token
-from jobseal_worker.telemetry import AttemptTelemetry, report_if_final
+from jobseal_worker.telemetry import AttemptTelemetry, holds_exception, report_if_final
 
 log = logging.getLogger("jobseal")
 
@@ -44,15 +44,17 @@ class Runner(Slot):
     def serve(self) -> None:
         if self._shared:
             self._run_shared(self._shared)
-        end = time.monotonic() + STINT
+        asked = time.monotonic()
+        end = asked + STINT
         try:
             claim = self.ledger.run(attempts.claim(self.worker.id, self.next_token()), while_=self.accepting)
         except JobsealError:
             return  # shutdown during an outage; if the claim reached Redis, the supervisor hands it back
         claims = [claim] if claim else []
         while claims:
-            finished = self._run_all(claims)
-            more = time.monotonic() < end and self.accepting()
+            finished = self._run_all(claims, asked)
+            asked = time.monotonic()
+            more = asked < end and self.accepting()
             # Retry for as long as Redis is down, so that a finished result is never dropped.
             claims = self.ledger.run(self._finish(claims, finished, more), while_=lambda: True)
 
@@ -74,16 +76,14 @@ class Runner(Slot):
             log.info("Replacing the slot after its shared jobs: %s", reason)
             self.retire()
 
-    def _run_all(self, claims: list[Claim]) -> list[Finished]:
+    def _run_all(self, claims: list[Claim], asked: float) -> list[Finished]:
         """Run the jobs in turn for as long as the slice may go on. Returns an outcome for each, begun or not."""
         first, last = (parse_token(claim.token)[1] for claim in (claims[0], claims[-1]))
         began = time.monotonic()
-        slice_end, break_off_at = (last, began + slices.LONGEST) if first < last else (0, math.inf)
+        slice_end, break_off_at = (last, slices.break_off_at(asked, began)) if first < last else (0, math.inf)
         finished: list[Finished] = []
-        kept: int | None = 0
+        kept = 0
         for claim in claims:
-            if kept is None or (finished and (began >= break_off_at or not self.accepting())):
-                break
             status = self._running_status(claim, first, slice_end, break_off_at, kept)
             if not self.state.begin(status):
                 break
@@ -97,11 +97,16 @@ class Runner(Slot):
             if reason:
                 self._retire(claim, outcome, reason)
             finished.append(Finished(claim.id, claim.token, outcome))
-            if slice_end:
-                kept = self.state.keep(finished[-1], kept)
             before, began = began, time.monotonic()
             if claim.count("repeatable") and "tool" in claim.record:
                 self._sizer.observe(claim.record["tool"], began - before)
+            if not slice_end or not (size := self.state.keep(finished[-1], kept)):
+                break
+            kept += size
+            if began >= break_off_at or not self.accepting() or (outcome.error and holds_exception(claim)):
+                break
+        if slice_end:  # the slot is about to finish them itself
+            self.publish(self.status._replace(break_off_at=math.inf, finished_bytes=kept))
         if left := claims[len(finished) :]:
             self._sizer.back_off()
         return finished + [Finished(claim.id, claim.token, Outcome("unstarted")) for claim in left]

@@ -7,9 +7,14 @@ from jobseal.storage.ledger.attempts import Slice
 
 PLANNED = 0.01  # the seconds of work in a slice
 LONGEST = 0.05  # after this long, a slice's other jobs go back
+LATEST = 1.0  # or this long after the slot asked for it, since its leases may be gone if the reply came that late
 SHORT = PLANNED / 4  # a tool whose jobs take longer gains too little
 MEMORY = 32  # roughly how many of the latest jobs an average follows
 PROOF = 8  # each job of a slice is earned by this many short ones, so little is lost when it has to go back
+
+
+def break_off_at(asked: float, received: float) -> float:
+    return min(received + LONGEST, asked + LATEST)
 
 
 @dataclass(slots=True)

@@ -108,6 +108,7 @@ class Slot(ABC):
         finally:
             signal.signal(signal.SIGTERM, before)
             self.publish(Status(oldest_seq=self.seq + 1, seq=self.status.seq))
+            self.state.wipe_kept()
 
     def close(self) -> None:
         """Tear the resources down, with the supervisor ready to kill a teardown that hangs."""

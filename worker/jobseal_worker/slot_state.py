@@ -96,16 +96,21 @@ class SlotState:
         fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, _STATE)
         return allowed
 
-    def keep(self, finished: Finished, after: int) -> int | None:
+    def keep(self, finished: Finished, after: int) -> int:
         """Put an outcome where the supervisor can read it, should a later job of the slice run long or crash.
 
-        Returns the new `finished_bytes`, or None if there is no room.
+        Returns how many bytes it took, or 0 if there is no room.
         """
         start = _FINISHED + after
         if (end := start + len(finished.json) + 1) > _SIZE:
-            return None
+            return 0
         self._memory[start:end] = finished.json + b"\n"
-        return end - _FINISHED
+        return end - start
+
+    def wipe_kept(self) -> None:
+        """Results must not outlast their jobs here, where no erasure would reach them."""
+        if self._memory[_FINISHED]:
+            self._memory[_FINISHED:] = bytes(_SIZE - _FINISHED)
 
     def abort_request(self, seq: int) -> AbortRequest | None:
         """Takes no lock, because a signal handler calls it. The supervisor writes the request before it signals."""

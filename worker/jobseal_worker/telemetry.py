@@ -52,6 +52,11 @@ class AttemptTelemetry:
         return outcome
 
 
+def holds_exception(claim: Claim) -> bool:
+    """Whether only this process could send the attempt's failure to Sentry in full."""
+    return _failed.get(claim.held, (None, None))[0] is not None
+
+
 def report_if_final(claim: Claim) -> Operation[None]:
     """Call this once the attempt's outcome has been recorded."""
     if seen := _failed.pop(claim.held, None):

@@ -147,8 +147,7 @@ class Watchdog:
             if slot.verdict:
                 return
             self._pass_on_cancels(slot, status)
-            occupied = status.running or status.closing_by < math.inf  # or else it is about to finish them itself
-            if occupied and now >= status.break_off_at and slot.unstarted.stop <= status.slice_end:
+            if now >= status.break_off_at and slot.unstarted.stop <= status.slice_end:
                 self._break_off(slot, status)
             if now > status.closing_by:
                 self._kill(slot, failure("crashed", "crashed", "Its resources took too long to close."))
