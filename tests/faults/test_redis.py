@@ -209,7 +209,7 @@ def test_rows_that_are_loaded_together_wait_for_the_disk_once(new_cluster, monke
 
     monkeypatch.setattr(cluster.ledger, "_exchange", noting)
     cluster.tools.plain.map([{}] * 650, name="rows")
-    assert waits == [*[False] * 19, True, *[False] * 5, True]  # 500 rows, then the rest, 25 to a script
+    assert waits == [*[False] * 7, True, *[False] * 2, True]  # 500 rows, then the rest, 64 to a script
 
 
 def test_a_redis_near_its_limit_refuses_new_jobs_and_lets_the_admitted_finish(new_cluster, tmp_path):

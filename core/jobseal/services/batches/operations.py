@@ -1,8 +1,8 @@
 """Opening, loading and retrying batches. The API and `App` share these operations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from jobseal.base import canonical, limits, scrub
+from jobseal.base import canonical, limits
 from jobseal.base.errors import JobsealError
 from jobseal.base.seal import Sealer
 from jobseal.catalog import source_text
@@ -15,6 +15,7 @@ from jobseal.model.bulk import BulkOutcome
 from jobseal.model.jobs import RetryOptions
 from jobseal.model.options import Options
 from jobseal.model.record import JobRequest
+from jobseal.services.batches.pieces import Pieces
 from jobseal.services.jobs import bulk, caller
 from jobseal.services.jobs.admission import Admission, resolve_upstream
 from jobseal.storage.ledger import Operation, batches, journal
@@ -85,7 +86,7 @@ def code_of(spec: Spec) -> str:
 def load(admission: Admission, batch: StoredBatch, first: int, rows: Sequence[JobRequest | str]) -> Operation[int]:
     """Admit rows, given as requests or as the reasons to skip them. Returns how many the batch now has."""
     batch_options, loaded, end = batch.options(admission.sealer), first, first + len(rows)
-    shared = Options().changed(**batch_options.options())
+    shared, stem = Options().changed(**batch_options.options()), batch.id[:24]
     for index, row in enumerate(rows, first + 1):
         if isinstance(row, JobRequest):
             if row.tenant != batch_options.tenant:
@@ -93,33 +94,18 @@ def load(admission: Admission, batch: StoredBatch, first: int, rows: Sequence[Jo
             if rules.verdict(row.rule) == "blocked":
                 raise rules.refusal(row.rule, row.name)
             row.apply(shared)
-            row.id, row.batch, row.row = f"{batch.id[:24]}{index:08x}", batch.id, index
+            row.id, row.batch, row.row = f"{stem}{index:08x}", batch.id, index
 
     max_backlog = admission.settings.max_backlog
-    for chunk in _chunked(rows):
-        # A wait for the disk can take a second. Rows are stored in order, so waiting for the last chunk covers all.
-        is_last = first + len(chunk) == end
-        encoded = [_encoded(admission, row) for row in chunk]
-        loaded = yield from batches.load(batch.id, first, encoded, max_backlog=max_backlog, durable=is_last)
-        first += len(chunk)
+    pieces = Pieces(admission, rows, has_pilot="pilot" in batch.record)
+    while piece := pieces.take():
+        # A wait for the disk can take a second. Rows are stored in order, so waiting for the last piece covers all.
+        is_last = first + len(piece.rows) == end
+        loaded = yield from batches.load(
+            batch.id, first, piece, max_backlog=max_backlog, durable=is_last, meanwhile=pieces.prepare
+        )
+        first += len(piece.rows)
     return loaded
-
-
-def _encoded(admission: Admission, row: JobRequest | str) -> str:
-    return batches.skipped_row(scrub.message(row, 1000)) if isinstance(row, str) else admission.sealed(row)
-
-
-def _chunked(rows: Sequence[JobRequest | str]) -> Iterator[list[JobRequest | str]]:
-    chunk, size = list[JobRequest | str](), 0
-    for row in rows:
-        length = len(row if isinstance(row, str) else row.call)
-        if chunk and (len(chunk) == batches.ROWS_AT_ONCE or size + length > limits.MB // 2):
-            yield chunk
-            chunk, size = [], 0
-        chunk.append(row)
-        size += length
-    if chunk:
-        yield chunk
 
 
 def retry(

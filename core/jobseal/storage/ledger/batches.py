@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,15 @@ from jobseal.storage.ledger.calls import Call, Operation, admitting_call, always
 from jobseal.storage.ledger.refusals import accepted
 
 ROWS_AT_ONCE = 25  # in one script
+ALIKE_ROWS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The rows that one script loads. Each is a sealed request or a `skipped_row`."""
+
+    rows: list[str]
+    alike: bool  # they are all ready at once, and stand in the same queue
 
 
 @dataclass(frozen=True)
@@ -125,13 +134,13 @@ def create(batch: NewBatch, *, allow_changed: bool, reuse_name: bool) -> Operati
     return _parsed((yield opening))
 
 
-def load(id: str, first: int, rows: Sequence[str], *, max_backlog: int | None, durable: bool) -> Operation[int]:
-    """Admit rows from the number `first` on, and return how many the batch now has.
-
-    Each row is a sealed request or a `skipped_row`.
-    """
-    arguments = {"id": id, "first": first, "rows": f"[{','.join(rows)}]", "max_backlog": max_backlog}
-    loading = Call("batch_load", arguments, durable=always if durable else None, admits=True, seals=True)
+def load(
+    id: str, first: int, piece: Piece, *, max_backlog: int | None, durable: bool, meanwhile: Callable[[], object]
+) -> Operation[int]:
+    """Admit rows from the number `first` on, and return how many the batch now has."""
+    rows = f"[{','.join(piece.rows)}]"
+    arguments = {"id": id, "first": first, "rows": rows, "alike": piece.alike, "max_backlog": max_backlog}
+    loading = Call("batch_load", arguments, always if durable else None, admits=True, seals=True, meanwhile=meanwhile)
     return int(accepted((yield from recall.and_repeat(loading))))
 
 

@@ -33,6 +33,9 @@ class Call:
     allow_oom: bool = False
     """It runs even when Redis is full, whatever the script's own flags say."""
 
+    meanwhile: Callable[[], object] | None = None
+    """Work for a sync caller to do while Redis runs the script. It may be called any number of times, or never."""
+
 
 @dataclass(slots=True)
 class Query:

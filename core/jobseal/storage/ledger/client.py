@@ -139,7 +139,7 @@ class Ledger:
             self._pool.execute(self._inspect())
         if self._needs_checks(call):
             self._run_checks(call)
-        return self._pool.execute(self._exchange(call))
+        return self._pool.execute(self._exchange(call), call.meanwhile)
 
     async def _acall(self, call: Call) -> Any:
         known = self._trusted() or await self._pool.aexecute(self._inspect_if_stale())

@@ -66,7 +66,8 @@ class ConnectionPool:
         """No connection that exists now, in any thread or event loop, carries another command."""
         self._epoch += 1
 
-    def execute(self, exchange: Exchange[T]) -> T:
+    def execute(self, exchange: Exchange[T], meanwhile: Callable[[], object] | None = None) -> T:
+        """`meanwhile` is called between sending each command and reading its reply."""
         connection = self._take() or self._stamped(self._factory.make_connection())
         try:
             if not connection.is_connected:
@@ -75,6 +76,8 @@ class ConnectionPool:
             while True:
                 self._check_epoch(connection)
                 connection.send_packed_command([hiredis.pack_command(command)], check_health=False)
+                if meanwhile:
+                    meanwhile()
                 try:
                     reply = connection.read_response()
                 except redis.ResponseError as error:

@@ -1,8 +1,8 @@
 -- Admit a batch's rows from number `first` on. `rows` is a JSON list of requests, with {skipped} for a row that is
 -- invalid. Rows are admitted strictly in order, so one number tells any submitter, or a repeated call, where to
--- continue.
+-- continue. `alike` says that the rows are fit for `admission.admit_alike`.
 -- Out: {'ok', how many rows are loaded} or a refusal, which may come after some rows went in.
---- in: id first:number rows max_backlog:number
+--- in: id first:number rows alike max_backlog:number
 --- flags: none
 
 local admission = require('admission')
@@ -17,6 +17,9 @@ if A.first > loaded or A.first + #rows > number(batch.total) then return {'rows_
 
 -- A Redis that was restored from a backup may be loading rows that have run since.
 local rewound, refusal = redis.call('HEXISTS', K.meta, 'restored') == 1, nil
+if A.alike and A.first == loaded and not (rewound or batch.pilot) and admission.admit_alike(rows, A.max_backlog) then
+  loaded = loaded + #rows
+end
 for index = loaded, A.first + #rows - 1 do
   local row = rows[index - A.first + 1]
   local marker = rewound and row.record and markers.of(row.record.id)

@@ -1,6 +1,7 @@
 -- A batch's record. It counts each row's latest job by state, in the fields `n:STATE`.
 
 local base = require('base')
+local buffered = require('buffered')
 local outbox = require('outbox')
 local records = require('records')
 
@@ -62,10 +63,10 @@ local function count_move(job, before, after)
   if before and redis.call('HINCRBY', key, 'n:' .. before, -1) == 0 and records.NEEDS_A_PERSON[before] and not loading then
     redis.call('HDEL', key, 'told:' .. before)
   end
-  redis.call('HINCRBY', key, 'n:' .. after, 1)
+  if before then redis.call('HINCRBY', key, 'n:' .. after, 1) else buffered.hincrby(key, 'n:' .. after, 1) end
   if records.NEEDS_A_PERSON[after] then alert(job.batch, after) end
   if not before then
-    redis.call('HINCRBY', key, 'open', 1)
+    buffered.hincrby(key, 'open', 1)
     if records.on_hold(job) and redis.call('HINCRBY', key, 'held', 1) == 1 then alert(job.batch, 'held') end
   end
   if records.FINAL[after] then

@@ -157,6 +157,22 @@ local function add(job)
   end
 end
 
+-- Adds new jobs that have one location and priority, in the order of their numbers. Only the first can change a rank.
+local function add_alike(jobs)
+  local at, times, places = location_of(jobs[1]), {}, {}
+  for index, job in ipairs(jobs) do
+    if index == 1 or job.estimate then
+      add(job)
+    else
+      times[2 * index - 3], times[2 * index - 2] = now, job.id
+      places[2 * index - 3], places[2 * index - 2] = job.seq - number(job.priority) * BAND, job.id
+    end
+  end
+  if not times[1] then return end
+  redis.call('ZADD', at.waiting, unpack(times))
+  fronts.put_all(K.wait_queue(at.wait_queue), places)
+end
+
 local function remove(at, id)
   redis.call('ZREM', at.waiting, id)
   if not at.wait_queue then return set_entry(at, id, nil) end
@@ -242,6 +258,7 @@ return {
   throttle = throttle,
   unthrottle = unthrottle,
   add = add,
+  add_alike = add_alike,
   remove = remove,
   next_in = next_in,
   peek = peek,

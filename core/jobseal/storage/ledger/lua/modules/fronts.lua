@@ -1,5 +1,5 @@
 -- Remembers the first members of sorted sets for the rest of the call, and reads further ahead each time that they run
--- out. Every write to a set that is read here must go through `put`.
+-- out. Every write to a set that is read here must go through this module.
 
 local FURTHEST = 32
 
@@ -58,4 +58,10 @@ local function lower(key, member, score)
   return changed
 end
 
-return {get = get, put = put, lower = lower}
+-- Adds many members at once. `flat` has their scores and themselves in turn.
+local function put_all(key, flat)
+  fronts[key] = nil
+  redis.call('ZADD', key, unpack(flat))
+end
+
+return {get = get, put = put, put_all = put_all, lower = lower}

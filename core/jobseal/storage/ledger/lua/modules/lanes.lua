@@ -2,9 +2,9 @@
 
 local records = require('records')
 
-local function enter(job, parameters)
+local function enter(job, parameters, count)
   local lane = records.lane_of(job)
-  if redis.call('HINCRBY', K.lane_jobs, lane, 1) == 1 then
+  if redis.call('HINCRBY', K.lane_jobs, lane, count or 1) == (count or 1) then
     redis.call('HSET', K.lanes, lane, parameters or '')
     redis.call('HSET', K.terms, 'lane:' .. lane, (job.kind or '') .. ' ' .. (job.provider or ''))
   end
