@@ -47,7 +47,6 @@ ALONE := $(addprefix tests/integration/test_,stores.py reviews.py released_examp
 # Needs git with the history, a package index, apt for programs that are missing, and micromamba, mamba or conda for the S3 server,
 # geckodriver and kustomize. The tests make network namespaces, which takes root or unprivileged user namespaces.
 integration: .venv/django6/.installed .venv/cog/.installed .venv/typescript/.installed .venv/geckodriver/bin/geckodriver
-integration: .venv/released/bin/jobseal
 integration: programs .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweedfs/bin/weed .venv/kustomize/bin/kustomize redis
 	$(BIN)/pytest $(PARALLEL) -m '$(REST)' $(addprefix --ignore ,tests/faults $(JOURNEYS))
 	$(BIN)/pytest --numprocesses 4 $(LATER)
@@ -55,7 +54,7 @@ integration: programs .venv/.integration .venv/bentoml/bin/bentoml .venv/seaweed
 	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'integration and not slow' $(addprefix --deselect ,$(ALONE))
 	$(BIN)/pytest -m integration $(ALONE)
 
-slow: .venv/.postgres redis postgres
+slow: .venv/.postgres .venv/released/bin/jobseal redis postgres
 	$(BIN)/pytest -m slow
 
 # A smaller run, beside plain Celery: make chaos ARGS="--jobs 20000 --faults 120 --systems jobseal celery celery-late-acks"
