@@ -36,9 +36,9 @@ from jobseal.model.snapshot import Snapshot
 from jobseal.model.source import AsyncSource, Source
 from jobseal.model.tags import as_filter
 from jobseal.provider import Provider
+from jobseal.services import paging
 from jobseal.services.batches.direct import DirectBatches
 from jobseal.services.batches.handle import Batch
-from jobseal.services.jobs import listing
 from jobseal.services.jobs.handle import Job
 from jobseal.storage.blobs.images import Image, examine
 from jobseal.storage.blobs.store import Store
@@ -365,10 +365,10 @@ class App:
 
     def jobs(self, **where: Unpack[Where]) -> Iterator[JobInfo]:
         """The matching jobs, newest first. Without `tenant`, they are those of every tenant."""
-        return listing.every(partial(self.deployment.jobs.page, job_filter(where)))
+        return paging.every(partial(self.deployment.jobs.page, job_filter(where)))
 
     def ajobs(self, **where: Unpack[Where]) -> AsyncIterator[JobInfo]:
-        return listing.aevery(partial(self.deployment.jobs.page, job_filter(where)))
+        return paging.aevery(partial(self.deployment.jobs.page, job_filter(where)))
 
     def erase(
         self,

@@ -300,13 +300,10 @@ def export(
 
 def _jobs_in(batch: str, state: str) -> Iterator[JobInfo]:
     from jobseal.client.batches import RemoteBatches
+    from jobseal.services import paging
 
-    batches, cursor = RemoteBatches(api.remote()), None
-    while True:
-        page = batches.rows(batch, cursor, state).run()
-        yield from (row.job for row in page.items if row.job)
-        if (cursor := page.next_cursor) is None:
-            return
+    batches = RemoteBatches(api.remote())
+    return (row.job for row in paging.every(lambda cursor: batches.rows(batch, cursor, state)) if row.job)
 
 
 def _batch(name: str, tenant: str | None) -> Batch:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from jobseal.base import limits
+from jobseal.base import limits, pieces
 from jobseal.base.errors import JobsealError
 from jobseal_cli import api, exits, output
 from jobseal_cli.commands.options import Where
@@ -32,10 +32,10 @@ def is_asked(target: str, where: Where) -> bool:
 
 
 def matching(where: Where) -> Iterator[JobInfo]:
-    from jobseal.services.jobs import listing
+    from jobseal.services import paging
 
     remote = api.remote()
-    return listing.every(lambda cursor: remote.page(cursor, limit=limits.PAGE_ITEMS, **where))
+    return paging.every(lambda cursor: remote.page(cursor, limit=limits.PAGE_ITEMS, **where))
 
 
 def confirmed(verb: str, jobs: Iterable[JobInfo], yes: bool, caution: str = "") -> dict[str, int]:
@@ -72,9 +72,8 @@ def retry(jobs: Iterable[JobInfo], yes: bool, *, confirm: bool, fresh: bool) -> 
 
 
 def in_pieces(jobs: Iterable[T], request: Callable[[list[T]], Action[BulkOutcome]]) -> Iterator[BulkOutcome]:
-    every = list(jobs)
-    for start in range(0, len(every), limits.BULK_JOBS):
-        yield request(every[start : start + limits.BULK_JOBS]).run()
+    for piece in pieces.in_pieces(list(jobs), limits.BULK_JOBS):
+        yield request(piece).run()
 
 
 def report(done: str, outcomes: Iterable[BulkOutcome], as_json: bool, *, aside: bool = False) -> None:

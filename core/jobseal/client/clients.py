@@ -19,10 +19,10 @@ from jobseal.model.options import BatchableOptions, Options, RemoteOptions, Subm
 from jobseal.model.snapshot import Snapshot
 from jobseal.model.source import AsyncSource, Source, achunks, chunks, name_of
 from jobseal.model.tools import CatalogInfo
+from jobseal.services import paging
 from jobseal.services.batches import progress
 from jobseal.services.batches.handle import Batch
 from jobseal.services.batches.submitting import Rows, Submission, rows_of
-from jobseal.services.jobs import listing
 from jobseal.services.jobs.handle import Job
 from jobseal.storage.tables.options import ReadingKeywords
 
@@ -125,7 +125,7 @@ class Client(_Base):
 
     def jobs(self, **where: Unpack[Where]) -> Iterator[JobInfo]:
         """The matching jobs, newest first."""
-        return listing.every(self._pages(where))
+        return paging.every(self._pages(where))
 
     def close(self) -> None:
         self._remote.http.close()
@@ -171,7 +171,7 @@ class AsyncClient(_Base):
         return await self._remote.tools().arun()
 
     def jobs(self, **where: Unpack[Where]) -> AsyncIterator[JobInfo]:
-        return listing.aevery(self._pages(where))
+        return paging.aevery(self._pages(where))
 
     async def aclose(self) -> None:
         await self._remote.http.aclose()

@@ -15,6 +15,7 @@ from jobseal.model.artifact import Artifact
 from jobseal.model.batches import BatchInfo, BatchRow
 from jobseal.model.bulk import BulkOutcome
 from jobseal.model.jobs import Page, RetryOptions, checked
+from jobseal.services import paging
 from jobseal.services.batches import folders
 from jobseal.services.batches import progress as bars
 from jobseal.services.batches.results import Results
@@ -84,21 +85,10 @@ class Batch:
 
     def rows(self) -> Iterator[BatchRow]:
         """Each row with its latest job, in order."""
-        cursor = None
-        while True:
-            page = self._backend.rows(self.id, cursor).run()
-            yield from page.items
-            if (cursor := page.next_cursor) is None:
-                return
+        return paging.every(partial(self._backend.rows, self.id))
 
-    async def arows(self) -> AsyncIterator[BatchRow]:
-        cursor = None
-        while True:
-            page = await self._backend.rows(self.id, cursor).arun()
-            for row in page.items:
-                yield row
-            if (cursor := page.next_cursor) is None:
-                return
+    def arows(self) -> AsyncIterator[BatchRow]:
+        return paging.aevery(partial(self._backend.rows, self.id))
 
     def cancel(self) -> BatchInfo:
         """Start no more of its rows, and cancel each."""

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 from jobseal.base.errors import JobsealError
+from jobseal.base.pieces import in_pieces
 from jobseal.catalog import restore
 from jobseal.catalog.restore import Unverified
 from jobseal.model import contract, snapshot
@@ -84,8 +85,8 @@ def _unfinished(ledger: Ledger) -> Iterator[Stored]:
 
 
 def _read(ledger: Ledger, ids: Sequence[str]) -> Iterator[Stored]:
-    for start in range(0, len(ids), lanes.PAGE):
-        yield from filter(None, ledger.run(jobs.get_many(ids[start : start + lanes.PAGE])).values())
+    for piece in in_pieces(ids, lanes.PAGE):
+        yield from filter(None, ledger.run(jobs.get_many(piece)).values())
 
 
 def _of_job(admission: Admission, stored: Stored, parameters: Collection[str]) -> Finding:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from jobseal.base import limits
+from jobseal.base.pieces import in_pieces
 from jobseal.model import snapshot, tags
 from jobseal.model.bulk import Refusal
 from jobseal.model.erasure import EraseOptions, Erasure, Selection, Shown
@@ -77,12 +78,13 @@ class OutboxEraser:
         if not how.dry_run:
             if files := {name for call in going for name in call.files}:
                 done.add(self.delete_files(files))  # first, since only the rows know of them
-            for piece in _in_pieces([*ids, *admitted]):
+            for piece in in_pieces([*ids, *admitted], limits.ERASURE_PIECE):
                 table.delete(self.ledger.app, piece)
         return done, ids
 
     def _admitted(self, ids: list[str]) -> set[str]:
-        return {id for piece in _in_pieces(ids) for id, job in self.ledger.run(jobs.get_many(piece)).items() if job}
+        pieces = in_pieces(ids, limits.ERASURE_PIECE)
+        return {id for piece in pieces for id, job in self.ledger.run(jobs.get_many(piece)).items() if job}
 
 
 def _calls(rows: Iterable[Row]) -> Iterator[_Call]:
@@ -96,7 +98,3 @@ def _calls(rows: Iterable[Row]) -> Iterator[_Call]:
             yield _Call(row.job, "", "", {}, frozenset())
         else:
             yield _Call(row.job, tool, tenant, own_tags, files)
-
-
-def _in_pieces(ids: list[str]) -> Iterator[list[str]]:
-    return (ids[start : start + limits.ERASURE_PIECE] for start in range(0, len(ids), limits.ERASURE_PIECE))

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar, Unpack
 
@@ -17,6 +18,7 @@ from jobseal.model.jobs import Decision, Event, JobInfo, RetryOptions, Ruling, c
 from jobseal.model.kinds import Resolution
 from jobseal.model.steps import Step
 from jobseal.model.streams import Chunk, StreamPage
+from jobseal.services import paging
 from jobseal.services.jobs.backend import Backend
 
 R = TypeVar("R")
@@ -78,19 +80,10 @@ class Job(Generic[R]):
 
     def events(self, cursor: str | None = None) -> Iterator[Event]:
         """The events so far, oldest first, or those after the one whose id is `cursor`."""
-        while True:
-            page = self._backend.events(self.id, cursor).run()
-            yield from page.items
-            if (cursor := page.next_cursor) is None:
-                return
+        return paging.every(partial(self._backend.events, self.id), cursor)
 
-    async def aevents(self, cursor: str | None = None) -> AsyncIterator[Event]:
-        while True:
-            page = await self._backend.events(self.id, cursor).arun()
-            for event in page.items:
-                yield event
-            if (cursor := page.next_cursor) is None:
-                return
+    def aevents(self, cursor: str | None = None) -> AsyncIterator[Event]:
+        return paging.aevery(partial(self._backend.events, self.id), cursor)
 
     def stream(self, cursor: str | None = None, *, timeout: float | None = None) -> Iterator[Chunk]:
         """What the tool sends with `ctx.stream`, as it comes: all of it, or what follows the chunk with id `cursor`.

@@ -1,14 +1,9 @@
-"""Listing jobs, a page at a time or all of them."""
-
-from collections.abc import AsyncIterator, Callable, Iterator
+"""Listing a page of jobs."""
 
 from jobseal.base import limits
-from jobseal.base.action import Action
 from jobseal.model import causes
 from jobseal.model.jobs import JobFilter, JobInfo, Page
 from jobseal.storage.ledger import Operation, jobs
-
-Pages = Callable[[str | None], Action[Page[JobInfo]]]
 
 
 def page(
@@ -27,22 +22,3 @@ def page(
         if cursor is None or len(items) == limit:
             break
     return Page[JobInfo](items=items, next_cursor=cursor)
-
-
-def every(pages: Pages) -> Iterator[JobInfo]:
-    cursor = None
-    while True:
-        found = pages(cursor).run()
-        yield from found.items
-        if (cursor := found.next_cursor) is None:
-            return
-
-
-async def aevery(pages: Pages) -> AsyncIterator[JobInfo]:
-    cursor = None
-    while True:
-        found = await pages(cursor).arun()
-        for job in found.items:
-            yield job
-        if (cursor := found.next_cursor) is None:
-            return

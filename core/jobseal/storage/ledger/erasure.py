@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from jobseal.base.errors import JobsealError
+from jobseal.base.pieces import in_pieces
 from jobseal.model.artifact import Artifact
 from jobseal.model.job_copy import JobCopy
 from jobseal.model.kinds import CODE
@@ -136,4 +137,4 @@ def uncopied(through: int) -> Operation[int]:
 
 
 def _joined(names: Sequence[str]) -> Iterator[str]:
-    return (",".join(names[start : start + _LISTED_AT_ONCE]) for start in range(0, len(names), _LISTED_AT_ONCE))
+    return map(",".join, in_pieces(names, _LISTED_AT_ONCE))

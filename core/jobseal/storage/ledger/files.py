@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from jobseal.base.pieces import in_pieces
 from jobseal.storage.ledger import moved
 from jobseal.storage.ledger.calls import Operation, call
 
@@ -11,8 +12,8 @@ _PER_CALL = 500
 def not_held(tenant: str, hashes: Sequence[str]) -> Operation[list[str]]:
     """Those of the tenant's files that nothing in the ledger or the database refers to."""
     held = set()
-    for start in range(0, len(hashes), _PER_CALL):
-        files = [f"{tenant}/{sha256}" for sha256 in hashes[start : start + _PER_CALL]]
+    for piece in in_pieces(hashes, _PER_CALL):
+        files = [f"{tenant}/{sha256}" for sha256 in piece]
         held.update((yield call("held_files", files=",".join(files))))
         held.update((yield from _held_by_moved_jobs(files)))
     return [sha256 for sha256 in hashes if f"{tenant}/{sha256}" not in held]

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from jobseal.base import limits
 from jobseal.base.errors import JobsealError
+from jobseal.base.pieces import in_pieces
 from jobseal.model.job_copy import JobCopy
 from jobseal.model.resuming import Terms
 from jobseal.storage.ledger import moved
@@ -48,9 +49,9 @@ def as_many_as_possible(ids: Sequence[str], *, with_children: bool = False) -> O
         # Whoever finds one of the jobs back in Redis must find its relatives there too, so those go first.
         for group in in_groups([copy for copy in reversed(family.values()) if copy.version]):
             yield call("recall", jobs=group)
-        members, left = list(family), set[str]()
-        for start in range(0, len(members), 4 * _AT_ONCE):
-            left.update((yield call("recall_hold", ids=",".join(members[start : start + 4 * _AT_ONCE]))))
+        left = set[str]()
+        for piece in in_pieces(list(family), 4 * _AT_ONCE):
+            left.update((yield call("recall_hold", ids=",".join(piece))))
         if not left:
             break
     return bool(family), left
