@@ -12,11 +12,9 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field
 
 from jobseal import App, Artifact, Context, Tool
-from jobseal.providers.chat import ChatAccount
+from jobseal.providers.chat import IMAGE_TOKENS, ChatAccount, tokens_in
 
 OPENAI = "https://api.openai.com/v1"
-IMAGE_TOKENS = 1600
-BYTES_A_TOKEN = 3  # on the safe side for prose. A run corrects it by what the model reports.
 
 Phase = Literal["decide", "refine", "respond", "describe"]
 
@@ -103,10 +101,6 @@ def provider_of(model: Model) -> str | None:
 def cost_of(model: Model, input_tokens: int, output_tokens: int) -> float:
     each_input, each_output = model.price or (0, 0)
     return (input_tokens * each_input + output_tokens * each_output) / 1e6
-
-
-def tokens_in(text: str) -> int:
-    return -(-len(text.encode(errors="replace")) // BYTES_A_TOKEN)
 
 
 def estimate(prompt: Prompt) -> int:

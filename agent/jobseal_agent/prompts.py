@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from jobseal import Artifact
+from jobseal.providers.chat import IMAGE_TOKENS
 from jobseal_agent import choices, models, window
 from jobseal_agent.choices import Offer
 from jobseal_agent.evidence import as_data
@@ -98,7 +99,7 @@ class Writer:
     ) -> tuple[Prompt, bool]:
         room = int((self.model.window - self.model.max_output) / self.state.density) - _SLACK
         pictures = [id for id, file in self.state.files.items() if file.is_image and self.model.vision]
-        shown = pictures[-max(1, min(IMAGES, room // 2 // models.IMAGE_TOKENS)) :]
+        shown = pictures[-max(1, min(IMAGES, room // 2 // IMAGE_TOKENS)) :]
         skills = [f'<guidance name="{name}">\n{text}\n</guidance>' for name, text in guidance]
         files = "\n".join(_in_words(id, file, id in shown) for id, file in self.state.files.items())
         before = [f"<request>\n{self.request}\n</request>", files and f"<files>\n{files}\n</files>"]

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from jobseal.providers.chat import BYTES_A_TOKEN, tokens_in
 from jobseal_agent.evidence import as_data
-from jobseal_agent.models import BYTES_A_TOKEN, tokens_in
 from jobseal_agent.results import WindowTooSmall
 from jobseal_agent.state import Entry
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import psutil
 
-from jobseal_cli.local.children import die_with_parent
+from jobseal.base.parentage import die_with_parent
 
 
 class Process:

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from jobseal import App, Artifact
+from jobseal.providers.chat import tokens_in
 from jobseal_agent import choices, window
 from jobseal_agent.choices import Offer
 from jobseal_agent.evidence import as_data
-from jobseal_agent.models import tokens_in
 from jobseal_agent.results import WindowTooSmall
 from jobseal_agent.shapes import Invalid
 from jobseal_agent.state import Call, Entry

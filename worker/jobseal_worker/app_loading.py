@@ -22,6 +22,7 @@ from typing import BinaryIO, NoReturn, Self
 from jobseal.app import App, has_celery
 from jobseal.base import tracing
 from jobseal.base.errors import JobsealError
+from jobseal.base.parentage import die_with_parent
 from jobseal.base.settings import Settings
 from jobseal.executor.commands.scratch import MARK
 from jobseal_worker import processes
@@ -127,7 +128,7 @@ def run_exit_handlers() -> None:
 
 def _answer(load: Load, pipe: BinaryIO, parent: int) -> NoReturn:
     try:
-        processes.die_with(parent)
+        die_with_parent(parent)
         processes.mark_tree(f"import-{parent}")
         environment = dict(os.environ)
         try:

@@ -14,17 +14,9 @@ import psutil
 from jobseal.executor.commands import scratch
 from jobseal.executor.commands.scratch import MARK
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_CHILD_SUBREAPER = 36
 _PF_FORKNOEXEC, _PF_KTHREAD = 0x40, 0x200000  # a process's flags: it has not run `exec`; it is the kernel's
 _marks: list[mmap.mmap] = []  # kept for as long as the process lives
-
-
-def die_with(parent: int) -> None:
-    """Make the calling process die when its parent does. Call this first in a new process."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-    if os.getppid() != parent:  # it died before the request was made, so no signal will come
-        os._exit(1)
 
 
 def mark_tree(slot: str) -> None:

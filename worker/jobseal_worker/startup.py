@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import psutil
 
 from jobseal.base.errors import JobsealError
+from jobseal.base.parentage import die_with_parent
 from jobseal_worker import django_db, processes
 from jobseal_worker.app_loading import AppLoader
 from jobseal_worker.binding import CeleryBinding, binding_of
@@ -42,7 +43,7 @@ class SlotPlan:
 
 def enter(plan: SlotPlan, failures: int, celery_initializer: Callable[..., None], celery: Any, hostname: str) -> None:
     """The pool's initializer. `failures` is how many slots in a row have failed to start."""
-    processes.die_with(plan.parent)
+    die_with_parent(plan.parent)
     if plan.loader is None:
         celery_initializer(celery, hostname)
         return

@@ -27,7 +27,7 @@ export const isOwn = (job) => Boolean(job.approval?.authors.includes(me.principa
 
 export const modeCovers = (mode) => MODES.indexOf(me.mode) >= MODES.indexOf(mode);
 
-export function mayCall(tool) {
+function mayCall(tool) {
   return modeCovers(tool.requires) && (tool.effect === "read" || tool.delegates || modeCovers("ask"));
 }
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from jobseal.base import limits
 from jobseal.model.options import Option, declared
 from jobseal.model.tags import Tags
 
@@ -36,7 +37,7 @@ _SPAN = re.compile(r"(\d{1,5}(?:\.\d+)?) ?(s|m|min|h|d)")
 def seconds(text: str) -> float:
     if not (span := _SPAN.fullmatch(text) or _SPAN.fullmatch(f"{text}s")):
         raise typer.BadParameter("Write a span, as 30s, 15m, 2h or 7d.")
-    return float(span[1]) * {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}[span[2]]
+    return float(span[1]) * limits.SECONDS_IN[span[2]]
 
 
 def number_or_none(text: str) -> float | None:

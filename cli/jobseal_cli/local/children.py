@@ -1,20 +1,18 @@
 """Child processes that are restarted if they die, and that do not outlive their parent."""
 
-import ctypes
 import os
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import IO, Protocol
 
+from jobseal.base.parentage import die_with_parent
 from jobseal_cli import output
 
-_PR_SET_PDEATHSIG = 1
 RESTART_AFTER = 2.0
 
 
@@ -99,11 +97,3 @@ def free_port(preferred: int = 0) -> int:
         except OSError:
             probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
-
-
-def die_with_parent(parent: int) -> None:
-    """Make a child die when its parent does. Call this between the fork and the exec."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-    if os.getppid() != parent:  # it died before the request was made, so no signal will come
-        os._exit(1)

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from jobseal_cli.local.children import die_with_parent
+from jobseal.base.parentage import die_with_parent
 
 
 class Fork:

@@ -3,6 +3,7 @@
 KB = 1024
 MB = 1024 * KB
 DAY = 86_400
+SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY}
 
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"  # apps, tools, versions, queues, tenants and keys
 

@@ -22,12 +22,11 @@ from jobseal.base.errors import JobsealError, field_errors, in_words
 
 # Seals and files may exist under these values exactly as typed, so `Sealer` and the blob store clean them.
 _AS_TYPED = ("secret", "artifacts")
-_UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": limits.DAY}
 
 
 def _seconds(value: object) -> object:
     span = isinstance(value, str) and re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d)", value)
-    return float(span[1]) * _UNITS[span[2]] if span else value
+    return float(span[1]) * limits.SECONDS_IN[span[2]] if span else value
 
 
 def _size(value: object) -> object:

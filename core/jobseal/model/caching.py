@@ -11,8 +11,6 @@ from pydantic import BaseModel, BeforeValidator, Field
 from jobseal.base import canonical, limits
 from jobseal.base.seal import Sealer
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": limits.DAY}
-
 
 def _seconds(span: object) -> float:
     if isinstance(span, timedelta):
@@ -20,7 +18,7 @@ def _seconds(span: object) -> float:
     if isinstance(span, int | float) and not isinstance(span, bool):
         return span
     if isinstance(span, str) and (form := re.fullmatch(r"(\d{1,9})([smhd])", span, re.ASCII)):
-        return int(form[1]) * _UNITS[form[2]]
+        return int(form[1]) * limits.SECONDS_IN[form[2]]
     raise ValueError('Must say how long a result is kept: "90s", "15m", "12h", "30d", seconds or a timedelta')
 
 

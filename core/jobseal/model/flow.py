@@ -11,7 +11,6 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from jobseal.base import canonical, limits
 from jobseal.model.jobs import Money
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": limits.DAY}
 _MULTIPLES = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
 
 
@@ -20,7 +19,7 @@ def parse_rate(rate: str) -> tuple[int, int]:
     form = re.fullmatch(r"([1-9]\d{0,6})/([1-9]\d{0,3})?([smhd])", rate, re.ASCII)
     if not form or int(form[1]) > limits.RATE:
         raise ValueError(f'Must be like "5/s", "500/m", "100/10s" or "1000/d", with at most {limits.RATE:,}')
-    return int(form[1]), int(form[2] or 1) * _UNITS[form[3]] * 1000
+    return int(form[1]), int(form[2] or 1) * limits.SECONDS_IN[form[3]] * 1000
 
 
 def parse_tokens(rate: str) -> tuple[int, int]:
@@ -29,7 +28,7 @@ def parse_tokens(rate: str) -> tuple[int, int]:
     count = Decimal(form[1]) * _MULTIPLES[form[2]] if form else 0
     if not form or count % 1 or not 1 <= count <= limits.TOKENS:
         raise ValueError(f'Must be like "30000/m", "200k/m", "5k/10s" or "1.5M/d", with 1 to {limits.TOKENS:,} tokens')
-    return int(count), int(form[3] or 1) * _UNITS[form[4]] * 1000
+    return int(count), int(form[3] or 1) * limits.SECONDS_IN[form[4]] * 1000
 
 
 Rate = Annotated[str, AfterValidator(lambda rate: parse_rate(rate) and rate)]

@@ -48,6 +48,16 @@ def text(help: str, longest: int, *, shortest: int = 0, **more: Any) -> Option:
     )
 
 
+def _name(help: str) -> Option:
+    return Option(
+        help,
+        str,
+        lambda value: isinstance(value, str) and re.fullmatch(limits.NAME_PATTERN, value),
+        "Must be up to 64 letters, digits, `_`, `.` or `-`",
+        {"pattern": limits.NAME_PATTERN},
+    )
+
+
 class Upstream(Protocol):
     """The handle of a job or a batch."""
 
@@ -109,14 +119,7 @@ class BatchableOptions(TypedDict, total=False):
         ),
     ]
     queue: Annotated[
-        str | None,
-        Option(
-            "The queue to use in place of the tool's. Of the API's keys, only an admin's may choose it.",
-            str,
-            lambda value: isinstance(value, str) and re.fullmatch(limits.NAME_PATTERN, value),
-            "Must be up to 64 letters, digits, `_`, `.` or `-`",
-            {"pattern": limits.NAME_PATTERN},
-        ),
+        str | None, _name("The queue to use in place of the tool's. Of the API's keys, only an admin's may choose it.")
     ]
     timeout: Annotated[
         float | None,
@@ -130,16 +133,7 @@ class BatchableOptions(TypedDict, total=False):
             to_record=lambda seconds: max(1, round(seconds * 1000)),
         ),
     ]
-    tenant: Annotated[
-        str | None,
-        Option(
-            "Whose job it is. Only an admin's key may name another tenant than its own.",
-            str,
-            lambda value: isinstance(value, str) and re.fullmatch(limits.NAME_PATTERN, value),
-            "Must be up to 64 letters, digits, `_`, `.` or `-`",
-            {"pattern": limits.NAME_PATTERN},
-        ),
-    ]
+    tenant: Annotated[str | None, _name("Whose job it is. Only an admin's key may name another tenant than its own.")]
     intent: Annotated[
         str | None,
         text(

@@ -4,7 +4,7 @@ import { h } from "../ui/dom.js";
 import { duration, label, relative, secondsBetween, whyWaiting } from "../ui/format.js";
 import { idLink, prose } from "../ui/widgets.js";
 
-export const FINAL = ["succeeded", "failed", "cancelled"];
+const FINAL = ["succeeded", "failed", "cancelled"];
 export const STATES = [
   "awaiting_approval",
   "scheduled",
@@ -18,7 +18,7 @@ export const STATES = [
 
 export const isFinal = (job) => FINAL.includes(job.state);
 export const isSettled = (job) => isFinal(job) || job.state === "needs_review";
-export const isActive = (job) => job.state === "running" || job.state === "generating";
+const isActive = (job) => job.state === "running" || job.state === "generating";
 
 export function took(job) {
   return job.started_at && job.state !== "needs_review"

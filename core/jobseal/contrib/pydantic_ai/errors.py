@@ -1,13 +1,12 @@
 """Carries Pydantic AI's own errors through the journal, so that fallbacks and hooks see their types in a replay too."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from pydantic_ai import exceptions
 from pydantic_core import to_jsonable_python
 
 from jobseal.executor.origins import STEP_CAUSE
-from jobseal.executor.workflow.failures import ENTRY
+from jobseal.executor.workflow.failures import ENTRY, with_subclasses
 from jobseal.model.responses import ToolError
 
 CARRIED = (exceptions.AgentRunError, exceptions.UserError)
@@ -45,7 +44,7 @@ def recorded(error: Exception) -> AgentError:
 def rebuilt(failure: AgentError) -> Exception:
     """Its class is one that is loaded already, and the nearest to the recorded one."""
     kinds = set(failure.kinds)
-    known = [each for base in CARRIED for each in _subclasses(base) if set(_kinds_of(each)) <= kinds]
+    known = [each for base in CARRIED for each in with_subclasses(base) if set(_kinds_of(each)) <= kinds]
     kind = max(known, key=lambda each: len(each.__mro__))
     error = kind.__new__(kind)  # its own `__init__` may take anything
     Exception.__init__(error, str(failure))
@@ -61,9 +60,3 @@ def _bounded(value: object) -> Any:
 
 def _kinds_of(kind: type) -> list[str]:
     return [each.__qualname__ for each in kind.__mro__ if issubclass(each, CARRIED)]
-
-
-def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
-    yield kind
-    for each in kind.__subclasses__():
-        yield from _subclasses(each)

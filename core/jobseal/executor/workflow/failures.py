@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from jobseal.base import canonical
 from jobseal.catalog.signature import details_model
@@ -11,6 +11,8 @@ from jobseal.executor import origins, outcomes
 from jobseal.model.responses import StepFailed, ToolError
 from jobseal.model.steps import Entry, Failure
 from jobseal.storage.ledger.attempts import Outcome
+
+E = TypeVar("E", bound=Exception)
 
 ENTRY = "_jobseal_entry"  # on an exception: the id of the entry that it was made from
 
@@ -43,7 +45,7 @@ def exception_of(entry: Entry) -> Exception:
 
 def _tool_error(failure: Failure, entry: Entry) -> ToolError:
     """Its class is found by name, or by its code if a deploy has moved it."""
-    known = list(_subclasses(ToolError))
+    known = list(with_subclasses(ToolError))
     named = [each for each in known if _name_of(each) == failure.type] or [c for c in known if c.code == failure.code]
     kind = named[-1] if named else ToolError
     details = failure.body.get("exact_details") or failure.body.get("details") or {}
@@ -65,7 +67,7 @@ def _name_of(kind: type) -> str:
     return f"{kind.__module__}:{kind.__qualname__}"
 
 
-def _subclasses(kind: type[ToolError]) -> Iterator[type[ToolError]]:
+def with_subclasses(kind: type[E]) -> Iterator[type[E]]:
     yield kind
     for each in kind.__subclasses__():
-        yield from _subclasses(each)
+        yield from with_subclasses(each)

@@ -11,8 +11,12 @@ from jobseal.providers.chat.endpoint import Endpoint
 from jobseal.providers.chat.images import UnreadableImage
 from jobseal.providers.chat.questions import Completion, Question
 from jobseal.providers.chat.refusals import NoReply, raise_if_cut
+from jobseal.providers.chat.tokens import BYTES_A_TOKEN, IMAGE_TOKENS
+from jobseal.providers.chat.tokens import in_text as tokens_in
 
 __all__ = [
+    "BYTES_A_TOKEN",
+    "IMAGE_TOKENS",
     "AnswerWithheld",
     "ChatAccount",
     "ChatCompletions",
@@ -23,4 +27,5 @@ __all__ = [
     "UnreadableImage",
     "json_text",
     "raise_if_cut",
+    "tokens_in",
 ]

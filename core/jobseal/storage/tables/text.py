@@ -54,7 +54,7 @@ def _detect(path: Path) -> str:
 
 
 def _sample(path: Path) -> bytes:
-    """The first line and those that are not plain ASCII, which may all be near the end of a long file."""
+    """The first line and those that are not plain ASCII. chardet weighs only the first 16 kB of what it is given."""
     sample = bytearray()
     with path.open("rb") as file:
         for line in iter(partial(file.readline, _SAMPLE_BYTES), b""):
