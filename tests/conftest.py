@@ -1,7 +1,6 @@
 import os
 import uuid
 from contextlib import ExitStack
-from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +8,7 @@ from hypothesis.internal.conjecture import providers
 
 from tests.harness.cluster import Cluster
 from tests.harness.redis_server import RedisServer
+from tests.harness.sharing import shared_services
 from tests.harness.threaded_cluster import ThreadedCluster
 from tests.ledger import audit
 
@@ -129,17 +129,14 @@ def live(request, processes):
     cluster.after_test()
 
 
-@pytest.fixture(scope="session")
-def _pipelines(lasting_cluster):
-    @cache
-    def start(processes):
-        settings = {"allowed_hosts": "127.0.0.1", "cors_origins": "https://shop.example"}
-        cluster = stack.enter_context(lasting_cluster(processes, "tests.apps.pipeline", **settings))
-        cluster.serve(("worker", "--concurrency", 2), ("scheduler",))
-        return cluster
-
-    with ExitStack() as stack:
-        yield start
+_pipelines = shared_services(
+    "tests.apps.pipeline",
+    ("worker", "--concurrency", 2),
+    ("scheduler",),
+    scope="session",
+    allowed_hosts="127.0.0.1",
+    cors_origins="https://shop.example",
+)
 
 
 @pytest.fixture
@@ -147,4 +144,4 @@ def pipeline(_pipelines, processes):
     """Like `live`, with two slots and the tools of `apps/pipeline.py`. The ledger is audited after each test."""
     yield (cluster := _pipelines(processes))
     cluster.after_test()
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)

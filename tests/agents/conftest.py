@@ -1,12 +1,12 @@
 """Real Redis and the real worker, with a scripted model. Each test is a tenant of its own."""
 
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import contextmanager
 
 import pytest
 
 from tests.harness.cluster import Cluster
 from tests.harness.model_server import KEY, ModelServer
+from tests.harness.sharing import on_demand
 from tests.harness.threaded_cluster import ThreadedCluster
 from tests.harness.waiting import until
 from tests.ledger import audit
@@ -57,16 +57,16 @@ def opened(folder, form=Office, **settings):
 
 @pytest.fixture(scope="package")
 def _offices(tmp_path_factory, shared_redis):
-    @cache
-    def start(processes):
+    @contextmanager
+    def serving(processes):
         form = {} if processes else {"form": ThreadedOffice, "redis": shared_redis}
-        office = stack.enter_context(opened(tmp_path_factory.mktemp("agents"), **form))
-        office.serve(("worker", "--concurrency", 3), ("poller",), ("scheduler",))
-        stack.callback(lambda: audit.check(audit.dump(office.redis.client, office.ledger.keys)))
-        office.admin = stack.enter_context(office.client())
-        return office
+        with opened(tmp_path_factory.mktemp("agents"), **form) as office:
+            office.serve(("worker", "--concurrency", 3), ("poller",), ("scheduler",))
+            with office.client() as office.admin:
+                yield office
+            audit.check_cluster(office)
 
-    with ExitStack() as stack:
+    with on_demand(serving) as start:
         yield start
 
 

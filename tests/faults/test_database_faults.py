@@ -53,7 +53,7 @@ def test_nothing_that_the_database_has_runs_again_after_redis_is_restored(site, 
         tools.pay.map([{"key": key, "invoice": 14}], name="late")
     assert tools.look.submit("new").result(60) == 0
     assert site.effects.story(key) == story
-    audit.check(audit.dump(site.redis.client, site.ledger.keys))
+    audit.check_cluster(site)
 
 
 @pytest.mark.lengthy

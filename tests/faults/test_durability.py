@@ -118,11 +118,8 @@ def test_children_do_not_wait_for_the_disk_or_a_replica_one_by_one(replicated):
     assert waits() - before < 20
 
 
-def test_children_that_a_crash_of_redis_took_are_admitted_again_before_their_parent_ends(replicated):
-    cluster = replicated
-    cluster.worker(slots=1)
-    cluster.tools.echo.submit("warm").result(30)
-    parent = cluster.tools.leave_children_once.submit("parent", 3)
+def lose_the_children(cluster):
+    """Redis crashes back to just before the running parent submitted them."""
     until(lambda: cluster.effects("running", "parent"))
     cluster.redis.client.save()
     cluster.effects.open("parent-submits")
@@ -130,6 +127,14 @@ def test_children_that_a_crash_of_redis_took_are_admitted_again_before_their_par
     cluster.redis.kill()
     cluster.redis.start()
     until(lambda: cluster.redis.client.info("replication").get("slave0", {}).get("state") == "online")
+
+
+def test_children_that_a_crash_of_redis_took_are_admitted_again_before_their_parent_ends(replicated):
+    cluster = replicated
+    cluster.worker(slots=1)
+    cluster.tools.echo.submit("warm").result(30)
+    parent = cluster.tools.leave_children_once.submit("parent", 3)
+    lose_the_children(cluster)
     assert cluster.job_count() == 2
 
     cluster.effects.open("parent")
@@ -170,13 +175,7 @@ def test_a_child_that_a_crash_took_is_admitted_again_though_redis_is_now_full(re
     cluster = replicated
     cluster.worker(slots=1)
     parent = cluster.tools.leave_a_child.submit("parent")
-    until(lambda: cluster.effects("running", "parent"))
-    cluster.redis.client.save()
-    cluster.effects.open("parent-submits")
-    until(lambda: cluster.effects("submitted"))
-    cluster.redis.kill()
-    cluster.redis.start()
-    until(lambda: cluster.redis.client.info("replication").get("slave0", {}).get("state") == "online")
+    lose_the_children(cluster)
     assert cluster.job_count() == 1
     fill(cluster)
 

@@ -17,7 +17,7 @@ def cluster(new_cluster):
     cluster = new_cluster("tests.apps.packed")
     cluster.spawn("scheduler")
     yield cluster
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 def kill_the_poller_in(cluster, role, poller):

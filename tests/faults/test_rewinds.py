@@ -66,7 +66,7 @@ def test_what_may_have_run_since_the_snapshot_goes_to_review_though_every_proces
     ran.resolve("rerun", attempt=0)
     assert (parent.result(30), ran.result(30), paid(cluster).count("ran")) == ("child", "ran", 2)
     assert len(cluster.deployment.files.blobs.names(marks.FOLDER)) <= 2  # one for each slot that has started anything
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 @pytest.mark.parametrize("name", ["pay_slowly", "pay_in_company"])

@@ -22,7 +22,7 @@ def _crowded(tmp_path_factory):
 def crowded(_crowded):
     yield _crowded
     print(_crowded.logs())
-    audit.check(audit.dump(_crowded.redis.client, _crowded.ledger.keys))
+    audit.check_cluster(_crowded)
 
 
 @pytest.fixture

@@ -41,4 +41,4 @@ def test_all_three_hold_on_three_workers_through_a_kill(new_cluster):
     assert (ended("post"), ended("refresh"), ended("export")) == (list(range(13)), [0, 12], [0])
     assert (ended("other-0"), ended("other-1")) == (list(range(2, 13, 2)), list(range(1, 13, 2)))
     assert all(one.value <= later.value for one, later in pairwise(effects(key="post"))), "two ran side by side"
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)

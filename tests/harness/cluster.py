@@ -33,7 +33,7 @@ def search_path():
     return os.pathsep.join([str(Path(sys.executable).parent), str(Path(program()).parent), os.environ["PATH"]])
 
 
-def answering(process, url):
+def answering(process, url, timeout=30):
     def answers():
         assert process.alive, process.output
         try:
@@ -41,7 +41,7 @@ def answering(process, url):
         except httpx.TransportError:
             return False
 
-    until(answers, what=f"{url} to answer")
+    until(answers, timeout, what=f"{url} to answer")
 
 
 class Cluster:

@@ -45,7 +45,7 @@ class Shop:
         return Order(self, traps)
 
     def audit(self):
-        audit.check(audit.dump(self.cluster.redis.client, self.cluster.ledger.keys))
+        audit.check_cluster(self.cluster)
 
 
 class Order:

@@ -1,5 +1,7 @@
 import time
 
+from jobseal import JobsealError
+
 
 def until(condition, timeout=30, what=None):
     """Poll until the condition gives something true, and return that."""
@@ -20,6 +22,19 @@ def reaches(job, state, timeout=30):
         return info if info.state == state else None
 
     return until(arrived, timeout, f"the state {state}")
+
+
+def ended(jobs):
+    until(lambda: all(job.info().settled for job in jobs))
+    return [job.info() for job in jobs]
+
+
+def exists(job):
+    try:
+        return bool(job.info())
+    except JobsealError as error:
+        assert error.code == "job_not_found"
+        return False
 
 
 def _where(condition):

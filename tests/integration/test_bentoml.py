@@ -1,12 +1,9 @@
-from contextlib import suppress
-
-import httpx
 import pytest
 
-from tests.harness.cluster import ROOT, clean_environment
+from tests.harness.cluster import ROOT, answering, clean_environment
 from tests.harness.ports import free_port
 from tests.harness.process import Process
-from tests.harness.waiting import reaches, until
+from tests.harness.waiting import reaches
 
 pytestmark = pytest.mark.integration
 
@@ -34,13 +31,8 @@ def bento(tmp_path, monkeypatch):
     server = Process(command, tmp_path / "bento.log", environment, tmp_path)
     monkeypatch.setenv("BENTO_URL", url := f"http://127.0.0.1:{port}")
 
-    def ready():
-        assert server.alive, server.output
-        with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/readyz").is_success
-
     try:
-        until(ready, 120)
+        answering(server, f"{url}/readyz", 120)
         yield
     finally:
         server.kill_family()

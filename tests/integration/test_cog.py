@@ -1,11 +1,9 @@
 import json
 import os
-from contextlib import suppress
 
-import httpx
 import pytest
 
-from tests.harness.cluster import ROOT, clean_environment
+from tests.harness.cluster import ROOT, answering, clean_environment
 from tests.harness.ports import free_port
 from tests.harness.process import Process
 from tests.harness.waiting import reaches, until
@@ -55,13 +53,8 @@ def cog(tmp_path, monkeypatch):
     server = Process(command, tmp_path / "cog.log", environment, folder)
     monkeypatch.setenv("PROVIDER_URLS", json.dumps({"cog": (url := f"http://127.0.0.1:{port}")}))
 
-    def listening():
-        assert server.alive, server.output
-        with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/health-check").is_success
-
     try:
-        until(listening, 120)
+        answering(server, f"{url}/health-check", 120)
         yield folder
     finally:
         server.kill_family()

@@ -70,4 +70,4 @@ def test_a_batch_is_finished_while_a_worker_is_cut_off_and_comes_back(s3, networ
     assert made == [f"{key.upper()} on {'far' if key in last[1:] else 'near'}" for key in keys]
     assert sorted(entry.key for entry in effects("start")) == sorted(["once", *keys, *taken_over])
     assert once.info().state == "needs_review" and all(worker.alive for worker in workers)
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)

@@ -65,7 +65,7 @@ def conforming(lasting_cluster):
         cluster.spawn("scheduler")
         cluster.spawn("worker", "--concurrency", 1)
         yield cluster
-        audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+        audit.check_cluster(cluster)
 
 
 class TestJobseal(DurableEngineSuite):

@@ -83,6 +83,10 @@ def moves(ledger, id):
     return list(zip([None, *states], states, strict=False))
 
 
+def check_cluster(cluster):
+    check(dump(cluster.redis.client, cluster.ledger.keys))
+
+
 def check(ledger):
     jobs, packs = ledger["job"], ledger["pack"]
     # A pack holds the lease, the phase and the place at the provider, in place of its rows.

@@ -18,7 +18,7 @@ def cluster(new_cluster):
     cluster = new_cluster("tests.apps.pipeline", durability="relaxed")
     cluster.redis.client.config_set("appendonly", "no")
     yield cluster
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 @pytest.fixture

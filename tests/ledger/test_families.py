@@ -1,7 +1,6 @@
 """Parents, children and replacements. The test is the worker, and there is no scheduler."""
 
 import asyncio
-import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -12,92 +11,22 @@ from jobseal import JobsealError
 from jobseal.base import canonical
 from jobseal.executor.abort import Abort
 from jobseal.executor.attempt import run_attempt
-from jobseal.executor.runtime import Runtime
 from jobseal.storage.ledger import attempts, fleet, jobs
 from jobseal.storage.ledger.attempts import Outcome
 from jobseal.storage.ledger.calls import call
-from tests.harness.cluster import Cluster
-from tests.harness.emptying import start_afresh
-from tests.harness.waiting import until
-from tests.ledger import audit
-
-
-class Bench:
-    """The worker `parents` serves the default queue, and `kids` the other."""
-
-    def __init__(self, cluster):
-        self.cluster, self.tools, self.app, self.run = cluster, cluster.tools, cluster.app, cluster.ledger.run
-        self.redis, self.keys, self.turns = cluster.redis.client, cluster.ledger.keys, itertools.count(1)
-        self.runtime = Runtime(
-            cluster.app.deployment.jobs, cluster.app.deployment.hooks, cluster.app.deployment.resources
-        )
-        self.serve("parents", "default")
-        self.serve("kids", "kids")
-
-    def serve(self, worker, queue, kind="tool"):
-        specs = self.app.deployment.catalog.runnable()
-        lanes = [n for spec in specs if (spec.declared.queue, spec.declared.kind) == (queue, kind) for n in spec.lanes]
-        self.run(fleet.heartbeat(worker, fleet.Offer(kind, 1, lanes), {}, 3600))
-
-    def claim(self, worker):
-        return self.run(attempts.claim(worker, f"{worker}.{next(self.turns)}"))
-
-    def step(self, worker):
-        if claim := self.claim(worker):
-            self.run(attempts.finish(claim.id, claim.token, run_attempt(self.runtime, claim, Abort(), self)))
-        return claim
-
-    def drain(self, *workers):
-        while any(self.step(worker) for worker in workers or ("parents", "kids")):
-            pass
-
-    def run_cascades(self):
-        while self.run(fleet.run_cascades()):
-            pass
-
-    def purge(self):
-        for _ in range(10):
-            self.run(fleet.purge(0))
-            now = self.redis.time()
-            until(lambda now=now: (self.redis.time()[0] - now[0]) * 10**6 + self.redis.time()[1] - now[1] > 2000)
-
-    def children(self, job):
-        return [self.app.job(id) for id in self.redis.zrange(self.keys("children", job.id), 0, -1)]
-
-    def kept(self, job):
-        return bool(self.redis.exists(self.keys("job", job.id)))
-
-    def replace(self, job):
-        self.run(fleet.leave("kids"))
-        new = job.retry()
-        self.serve("kids", "kids")
-        return new
-
-    @property
-    def paid(self):
-        return [int(entry.key) for entry in self.cluster.effects("paid")]
-
-    def add(self, claim, type, data, name=None):
-        return self.run(attempts.note(claim, next(self.turns), type, data, name))
-
-    record = add
+from tests.ledger.bench import Bench, afresh, quiet_cluster
 
 
 @pytest.fixture(scope="module")
 def _cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("families"), "tests.apps.families", durability="relaxed") as cluster:
-        cluster.redis.client.config_set("appendonly", "no")
+    with quiet_cluster(tmp_path_factory.mktemp("families"), "tests.apps.families") as cluster:
         yield cluster
 
 
 @pytest.fixture
 def bench(_cluster, tmp_path, monkeypatch):
-    monkeypatch.setenv("TEST_FOLDER", str(tmp_path))
-    monkeypatch.setattr(_cluster.effects, "folder", tmp_path)
-    start_afresh(_cluster)
-    yield (bench := Bench(_cluster))
-    bench.runtime.close()
-    audit.check(audit.dump(bench.redis, bench.keys))
+    with afresh(Bench, _cluster, tmp_path, monkeypatch) as bench:
+        yield bench
 
 
 def keyed(bench, invoice=7):

@@ -31,7 +31,7 @@ def stage(cluster):
     for submit in claim():
         finish(submit, "submitted")
     yield claim, finish
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 def test_output_that_expires_is_fetched_through_an_outage_even_after_a_failed_try(stage):

@@ -18,7 +18,7 @@ def run(cluster):
         offer = fleet.Offer(tool._spec.declared.kind, 1, [tool._spec.lane])
         cluster.ledger.run(fleet.heartbeat(worker, offer, {}, 3600))
     yield cluster.ledger.run
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 def interrupted(flow, meanwhile):

@@ -7,10 +7,7 @@ from jobseal.executor.abort import Abort
 from jobseal.executor.attempt import run_attempt
 from jobseal.services.jobs.admission import Admission
 from jobseal.storage.ledger import attempts, fleet
-from tests.harness.cluster import Cluster
-from tests.harness.emptying import start_afresh
-from tests.ledger import audit
-from tests.ledger.test_families import Bench
+from tests.ledger.bench import Bench, afresh, quiet_cluster
 
 
 class Orders(Bench):
@@ -32,19 +29,14 @@ class Orders(Bench):
 
 @pytest.fixture(scope="module")
 def _cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("undoing"), "tests.apps.undoing", durability="relaxed") as cluster:
-        cluster.redis.client.config_set("appendonly", "no")
+    with quiet_cluster(tmp_path_factory.mktemp("undoing"), "tests.apps.undoing") as cluster:
         yield cluster
 
 
 @pytest.fixture
 def bench(_cluster, tmp_path, monkeypatch):
-    monkeypatch.setenv("TEST_FOLDER", str(tmp_path))
-    monkeypatch.setattr(_cluster.effects, "folder", tmp_path)
-    start_afresh(_cluster)
-    yield (bench := Orders(_cluster))
-    bench.runtime.close()
-    audit.check(audit.dump(bench.redis, bench.keys))
+    with afresh(Orders, _cluster, tmp_path, monkeypatch) as bench:
+        yield bench
 
 
 # What followed an undone step

@@ -22,7 +22,7 @@ def serve(new_cluster):
 
     yield make
     for cluster in clusters:
-        audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+        audit.check_cluster(cluster)
 
 
 def run(cluster, tool, texts):

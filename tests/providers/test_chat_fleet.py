@@ -70,7 +70,7 @@ def test_a_fallback_answers_while_the_provider_is_unhealthy(simulate, serve, tro
         return job.info().fallback is None
 
     until(answered_by_its_own)
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 def test_a_fallbacks_trouble_is_its_own_providers(simulate, serve):

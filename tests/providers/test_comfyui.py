@@ -31,7 +31,7 @@ def fleet(new_cluster, simulate):
     cluster = new_cluster("tests.apps.own_servers")
     cluster.start("poller"), cluster.spawn("scheduler")
     yield server, cluster.tools
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 def seen(job, message):

@@ -37,7 +37,7 @@ def fleet(new_cluster):
 
     yield start
     for cluster in made:
-        audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+        audit.check_cluster(cluster)
 
 
 def health(cluster, name):

@@ -79,4 +79,4 @@ def test_a_job_that_finds_the_server_busy_waits_and_a_lost_reply_is_reviewed(new
     second.resolve("attach", attempt=second.info().attempt, ref="unknown")
     assert reaches(second, "needs_review").error.code == "provider_lost"
     assert [charge.input["text"] for charge in server.charges] == ["first", "second"]
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)

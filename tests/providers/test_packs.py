@@ -6,7 +6,7 @@ import pytest
 
 from jobseal import JobsealError
 from jobseal.base import limits
-from tests.harness.waiting import reaches, until
+from tests.harness.waiting import ended, reaches, until
 from tests.ledger import audit
 
 PRICE = 0.000000375
@@ -17,7 +17,7 @@ def cluster(new_cluster):
     cluster = new_cluster("tests.apps.packed")
     cluster.start("scheduler")
     yield cluster
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 def submit(cluster, tool, *texts, **options):
@@ -29,11 +29,6 @@ def submit(cluster, tool, *texts, **options):
 
 def batches(cluster):
     return [entry.texts for entry in cluster.effects("batch")]
-
-
-def ended(jobs):
-    until(lambda: all(job.info().settled for job in jobs))
-    return [job.info() for job in jobs]
 
 
 def polling(job):

@@ -1,21 +1,9 @@
-from contextlib import ExitStack
-from functools import cache
-
 import pytest
 
+from tests.harness.sharing import shared_services
 from tests.ledger import audit
 
-
-@pytest.fixture(scope="module")
-def _caching(lasting_cluster):
-    @cache
-    def start(processes):
-        cluster = stack.enter_context(lasting_cluster(processes, "tests.apps.cached"))
-        cluster.serve(("worker", "--concurrency", 4), ("poller",), ("scheduler",))
-        return cluster
-
-    with ExitStack() as stack:
-        yield start
+_caching = shared_services("tests.apps.cached", ("worker", "--concurrency", 4), ("poller",), ("scheduler",))
 
 
 @pytest.fixture
@@ -23,7 +11,7 @@ def cached(_caching, processes):
     """Every service, with the tools of `apps/cached.py`. The ledger is audited after each test."""
     yield (cluster := _caching(processes))
     cluster.after_test()
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 @pytest.fixture
@@ -37,17 +25,7 @@ def tools(cached, key):
     return Tools()
 
 
-@pytest.fixture(scope="module")
-def _flowing(lasting_cluster):
-    @cache
-    def start(processes):
-        cluster = stack.enter_context(lasting_cluster(processes, "tests.apps.workflows"))
-        cluster.serve(("worker", "--concurrency", 3), ("scheduler",))
-        stack.callback(lambda: audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys)))
-        return cluster
-
-    with ExitStack() as stack:
-        yield start
+_flowing = shared_services("tests.apps.workflows", ("worker", "--concurrency", 3), ("scheduler",), audited=True)
 
 
 @pytest.fixture
@@ -57,17 +35,7 @@ def flows(_flowing, processes):
     cluster.after_test()
 
 
-@pytest.fixture(scope="module")
-def _tagging(lasting_cluster):
-    @cache
-    def start(processes):
-        cluster = stack.enter_context(lasting_cluster(processes, "tests.apps.tagged"))
-        cluster.serve(("worker", "--concurrency", 3), ("scheduler",))
-        stack.callback(lambda: audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys)))
-        return cluster
-
-    with ExitStack() as stack:
-        yield start
+_tagging = shared_services("tests.apps.tagged", ("worker", "--concurrency", 3), ("scheduler",), audited=True)
 
 
 @pytest.fixture

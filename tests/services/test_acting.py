@@ -17,7 +17,7 @@ def site(lasting_cluster):
         cluster.serve(("worker", "--concurrency", 3), ("scheduler",))
         yield cluster
         cluster.after_test()
-        audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+        audit.check_cluster(cluster)
 
 
 @pytest.fixture

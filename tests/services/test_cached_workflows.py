@@ -14,7 +14,7 @@ def cluster(new_cluster):
     cluster = new_cluster("tests.apps.cached_flows")
     cluster.start("scheduler")
     yield cluster
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 def listening(job):

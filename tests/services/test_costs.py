@@ -4,13 +4,12 @@ from datetime import UTC
 
 import pytest
 
-from jobseal import JobsealError
 from jobseal.base import limits
 from jobseal.model.costs import CostQuery
 from jobseal.services import costs
 from jobseal.storage.ledger import files, fleet
 from tests.harness.databases import move
-from tests.harness.waiting import reaches, until
+from tests.harness.waiting import exists, reaches, until
 
 
 @pytest.fixture
@@ -93,14 +92,6 @@ def test_a_key_sees_only_its_tenants_costs(tagged, key):
     assert viewer.get("/v1/costs", params={"tenant": f"{key}-other"}).status_code == 403
     assert tagged.http().get("/v1/costs", params=query).json()["total"] == 4
     assert viewer.get("/v1/costs", params={"by": "colour"}).json()["code"] == "invalid_request"
-
-
-def exists(job):
-    try:
-        return bool(job.info())
-    except JobsealError as error:
-        assert error.code == "job_not_found"
-        return False
 
 
 def retire(cluster, default):

@@ -54,7 +54,7 @@ def releases(new_cluster, monkeypatch, processes):
     monkeypatch.setattr(stranded, "EVERY", 0.05)
     cluster = new_cluster("tests.apps.deploys")
     yield Releases(cluster, monkeypatch, processes)
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 def ran(releases):

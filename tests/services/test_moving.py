@@ -11,7 +11,7 @@ from jobseal.storage.database import tables
 from jobseal.storage.database.engine import Database
 from jobseal.storage.ledger import files, fleet, moved, moving, queries
 from tests.harness.databases import expire, in_redis, move
-from tests.harness.waiting import reaches, until
+from tests.harness.waiting import exists, reaches, until
 from tests.ledger import audit
 
 
@@ -33,14 +33,6 @@ def cancelled(site, count, **options):
     for job in every:
         job.cancel()
     return every
-
-
-def exists(job):
-    try:
-        return bool(job.info())
-    except JobsealError as error:
-        assert error.code == "job_not_found"
-        return False
 
 
 def test_a_scheduler_copies_at_once_and_drops_only_after_the_hot_retention(site, key):

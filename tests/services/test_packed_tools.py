@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.waiting import reaches, until
+from tests.harness.waiting import ended, reaches, until
 from tests.ledger import audit
 
 
@@ -11,7 +11,7 @@ def cluster(new_cluster):
     cluster = new_cluster("tests.apps.packed")
     cluster.start("scheduler")
     yield cluster
-    audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+    audit.check_cluster(cluster)
 
 
 def run(cluster, tool, *texts):
@@ -19,11 +19,6 @@ def run(cluster, tool, *texts):
     jobs = [tool.submit(text=text) for text in texts]
     cluster.worker()
     return ended(jobs)
-
-
-def ended(jobs):
-    until(lambda: all(job.info().settled for job in jobs))
-    return [job.info() for job in jobs]
 
 
 def calls(cluster):

@@ -20,7 +20,7 @@ def desk(lasting_cluster, request):
         with cluster.client() as cluster.admin:
             yield cluster
         cluster.after_test()
-        audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+        audit.check_cluster(cluster)
 
 
 def call(tool, key, **arguments):

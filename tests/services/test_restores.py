@@ -67,7 +67,7 @@ def test_a_job_that_a_restored_redis_ends_differently_keeps_its_first_ending(sit
     assert [job.cancel().state for job in (paid, failed)] == ["cancelled"] * 2
     batch.cancel()
     site.deployment.mover.copy()
-    audit.check(audit.dump(site.redis.client, site.ledger.keys))
+    audit.check_cluster(site)
     move(site)
     assert (paid.info(), failed.info(), site.overview().counts) == before
     assert (failed.retry().id, batch.info().counts, batch.info().cost) == (again.id, {"succeeded": 1}, 0.25)

@@ -22,7 +22,7 @@ def services(request, lasting_cluster):
         cluster.serve(("worker", "--concurrency", 2), ("poller",), ("scheduler",))
         yield cluster
         cluster.after_test()
-        audit.check(audit.dump(cluster.redis.client, cluster.ledger.keys))
+        audit.check_cluster(cluster)
 
 
 def told(chunks):

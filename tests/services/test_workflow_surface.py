@@ -1,31 +1,21 @@
 """Workflows over HTTP and from the command line."""
 
 import json
-from contextlib import ExitStack
-from functools import cache
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
 from jobseal.base import limits
+from tests.harness.sharing import shared_services
 from tests.harness.waiting import reaches, until
 
 DELIVERED = {"at": "2020-01-05T10:00:00Z"}
 
 
-@pytest.fixture(scope="module")
-def _served(lasting_cluster):
-    @cache
-    def start(processes):
-        cluster = stack.enter_context(
-            lasting_cluster(processes, "tests.apps.signalled", public_url="http://127.0.0.1:1")
-        )
-        cluster.serve(("worker", "--concurrency", 2), ("scheduler",))
-        return cluster
-
-    with ExitStack() as stack:
-        yield start
+_served = shared_services(
+    "tests.apps.signalled", ("worker", "--concurrency", 2), ("scheduler",), public_url="http://127.0.0.1:1"
+)
 
 
 @pytest.fixture
