@@ -50,31 +50,32 @@ cli = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "Start here": [dev.demo, dev.dev, doctor.doctor],
-    "Jobs": [
-        tools.tools,
-        openapi.openapi,
-        jobs.submit,
-        jobs.status,
-        jobs.watch,
-        jobs.list_,
-        jobs.events,
-        streaming.stream,
-        jobs.download,
-        jobs.cancel,
-        costs.costs,
-    ],
-    "Workflows": [workflows.steps, workflows.signal],
-    "Agents": [jobs.steer, mcp.mcp],
-    "Oversight": [approving.approvals, approving.approve, approving.deny, approving.release, erasure.erase],
-    "When jobs fail": [recovery.failures, recovery.retry, recovery.resolve],
-    "Services": [services.api, services.worker, services.poller, services.scheduler],
-}
-for panel, commands in _PANELS.items():
+
+def _add(panel: str, *commands: Callable[..., None]) -> None:
     for command in commands:
         cli.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
 
+
+_add("Start here", dev.demo, dev.dev, doctor.doctor)
+_add(
+    "Jobs",
+    tools.tools,
+    openapi.openapi,
+    jobs.submit,
+    jobs.status,
+    jobs.watch,
+    jobs.list_,
+    jobs.events,
+    streaming.stream,
+    jobs.download,
+    jobs.cancel,
+    costs.costs,
+)
+_add("Workflows", workflows.steps, workflows.signal)
+_add("Agents", jobs.steer, mcp.mcp)
+_add("Oversight", approving.approvals, approving.approve, approving.deny, approving.release, erasure.erase)
+_add("When jobs fail", recovery.failures, recovery.retry, recovery.resolve)
+_add("Services", services.api, services.worker, services.poller, services.scheduler)
 cli.command(rich_help_panel="Services", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     services.flower
 )
