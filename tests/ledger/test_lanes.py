@@ -235,3 +235,13 @@ def test_a_heartbeat_heals_the_loss_of_any_key_of_a_lane_set(workers):
         workers.beat("w")
         assert [workers.claim("w").id for _ in ids[1:]] == ids[1:], name
         audit_lanes.check(workers.dump())
+
+
+def test_the_queues_list_every_lane_once_though_one_call_reads_only_some(workers):
+    for tool in workers.plain:
+        tool.submit()
+    workers.join("w")
+    found = workers.run(flow_control.queues("q1", "pause"))
+    expected = [(f"plain{n}", 1, "paused" if n % 4 == 1 else "slots_busy") for n in range(60)]
+    assert sorted((lane.tool, lane.depth, lane.waiting) for lane in found.lanes) == sorted(expected)
+    assert (found.paused, found.slots["q0"]) == ({"q1"}, 1)

@@ -82,7 +82,11 @@ def recheck_throttled(cursor: str | None) -> Operation[str | None]:
 
 def queues(name: str | None = None, action: QueueAction | None = None) -> Operation[Queues]:
     """Read all queues, after applying `action` to the one that is named."""
-    rows, in_flight, fields, capacity = yield (durable_call if action else call)("queues", queue=name, action=action)
+    rows, in_flight, after, *rest = yield (durable_call if action else call)("queues", queue=name, action=action)
+    while after:
+        more_rows, more_in_flight, after, *rest = yield call("queues", after=after)
+        rows, in_flight = rows + more_rows, in_flight + more_in_flight
+    fields, capacity = rest
     lanes = []
     for lane, kind, depth, oldest_at, waiting in rows:
         queue, tool, *_ = lane.split("/")

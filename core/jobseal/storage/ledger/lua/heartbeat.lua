@@ -21,11 +21,7 @@ if not trusted then
   redis.call('HSET', K.worker(A.worker), 'lease', A.lease)
 elseif redis.call('HGET', K.worker(A.worker), 'offer') ~= A.offer then
   fleet.unserve(A.worker)
-  for _, lane in ipairs(offer.lanes) do
-    if redis.call('SADD', K.serves(A.worker), lane) == 1 then redis.call('HINCRBY', K.capacity, lane, offer.slots) end
-  end
-  for _, lane in ipairs(offer.shared) do redis.call('SADD', K.serves_shared(A.worker), lane) end
-  redis.call('SDIFFSTORE', K.serves_singly(A.worker), K.serves(A.worker), K.serves_shared(A.worker))
+  fleet.serve(A.worker, offer)
   for name, limits in pairs(offer.providers) do
     redis.call('SADD', K.providers, name)
     redis.call('HSET', K.provider(name), 'max_in_flight', limits.max_in_flight, 'interval', limits.interval)
@@ -36,10 +32,10 @@ elseif redis.call('HGET', K.worker(A.worker), 'offer') ~= A.offer then
       redis.call('SADD', K.changed_limits, name)
     end
   end
-  local terms_changed = false
+  local terms, terms_changed = base.read_hash(K.terms), false
   for tool, limits in pairs(offer.tools) do
     local field = 'tool:' .. tool
-    if (redis.call('HGET', K.terms, field) or '') ~= limits then
+    if (terms[field] or '') ~= limits then
       terms_changed = true
       if limits == '' then redis.call('HDEL', K.terms, field) else redis.call('HSET', K.terms, field, limits) end
     end

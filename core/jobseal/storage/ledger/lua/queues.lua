@@ -1,7 +1,8 @@
--- Read every lane, after pausing or resuming a queue if `action` says so.
+-- Read the lanes that come after the name `after`, a page at a time. First pause or resume a queue if `action` says so.
 -- Out: {ready jobs as {lane, kind, how many, since when the oldest has been, why they wait}, generations that await their
--- next phase call as {lane, how many}, the fields of `terms`, capacity}.
---- in: queue action
+-- next phase call as {lane, how many}, the name to go on after}. The last page has '' for that name, followed by the fields
+-- of `terms` and capacity.
+--- in: queue action after
 
 local backlogs = require('backlogs')
 local base = require('base')
@@ -24,8 +25,15 @@ for _, worker in ipairs(redis.call('ZRANGE', K.workers, '-inf', now, 'BYSCORE', 
   end
 end
 
+local PAGE = 50
+
+local names = {}
+for _, lane in ipairs(redis.call('HKEYS', K.lanes)) do names[#names + 1] = lane > (A.after or '') and lane or nil end
+table.sort(names)
+
 local lanes, in_flight = {}, {}
-for _, lane in ipairs(redis.call('HKEYS', K.lanes)) do
+for place, lane in ipairs(names) do
+  if place > PAGE or not backlogs.has_time() then return {lanes, in_flight, names[place - 1]} end
   local kind = string.match(redis.call('HGET', K.terms, 'lane:' .. lane) or 'tool', '^%a+')
   local queue, tool, contract = string.match(lane, '^([^/]*)/([^/]*)/(.*)$')
   local unserved = viewing.stranded({queue = queue, tool = tool, contract = contract, kind = kind})
@@ -38,4 +46,4 @@ for _, lane in ipairs(redis.call('HKEYS', K.lanes)) do
   end
   if count > 0 then in_flight[#in_flight + 1] = {lane, count} end
 end
-return {lanes, in_flight, redis.call('HKEYS', K.terms), redis.call('HGETALL', K.capacity)}
+return {lanes, in_flight, '', redis.call('HKEYS', K.terms), redis.call('HGETALL', K.capacity)}

@@ -6,7 +6,7 @@
 local base = require('base')
 
 if not A.cursor and redis.call('DEL', K.changed_limits) == 0 then return '0' end
-local cursor, entries = unpack(redis.call('HSCAN', K.throttled_by, A.cursor or 0, 'COUNT', 500))
+local cursor, entries = unpack(redis.call('HSCAN', K.throttled_by, A.cursor or 0, 'COUNT', 250))
 for i = 2, #entries, 2 do
   if string.sub(entries[i], 1, 1) == '$' then redis.call('ZADD', K.throttled_costs(entries[i]), 'NX', 0, entries[i - 1]) end
   base.recheck(entries[i], now)

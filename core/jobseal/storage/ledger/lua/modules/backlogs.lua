@@ -10,9 +10,9 @@ local lane_terms = require('lane_terms')
 local records = require('records')
 local viewing = require('viewing')
 
-local MOST = 100  -- how many throttled wait queues a call judges, and how many fairness groups
+local MOST = 50  -- how many throttled wait queues a call judges, and about how many fairness groups
 local NEAR_THE_HEAD = 20
-local may_open = MOST
+local may_open = 1.5 * MOST
 
 local function throttled_by_lane()
   local found = {}
@@ -26,8 +26,11 @@ end
 
 local throttled = throttled_by_lane()
 
+local closed_by = {}  -- by lane
+
 local function why_waiting(lane, id)
-  local job, closed = records.load(id), lane_terms.closed(lane_terms.of(lane))
+  if closed_by[lane] == nil then closed_by[lane] = lane_terms.closed(lane_terms.of(lane)) or false end
+  local job, closed = records.load(id), closed_by[lane] or nil
   if not job then return closed or 'slots_busy' end
   local why, wait_queue = viewing.why_queued(job, closed), fairness.location_of(job).wait_queue
   local open = wait_queue and redis.call('HEXISTS', K.throttled_by, wait_queue) == 0
@@ -109,4 +112,9 @@ local function of(lane, unserved)
   return parts
 end
 
-return {of = of}
+-- Returns whether the call can still do justice to another lane.
+local function has_time()
+  return may_open > MOST / 2
+end
+
+return {of = of, has_time = has_time}

@@ -6,6 +6,11 @@ local function read_hash(key)
   return hash
 end
 
+-- Calls a command with a key and a list of any length, which may be of pairs.
+local function call_with(command, key, list)
+  for from = 1, #list, 1000 do redis.call(command, key, unpack(list, from, math.min(from + 999, #list))) end
+end
+
 -- Returns the lowest score of a sorted set, or nil if it is empty.
 local function first_score(key)
   return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
@@ -35,6 +40,7 @@ end
 
 return {
   read_hash = read_hash,
+  call_with = call_with,
   first_score = first_score,
   touch = touch,
   notify_scheduler = notify_scheduler,

@@ -11,6 +11,8 @@ local providers = require('providers')
 local ALWAYS = 8  -- how many causes each claim checks, besides those that are due. The scheduler checks the rest.
 local MOST = 300
 
+local noted = {}  -- the causes that this call has written, by SET|CAUSE
+
 local function holds(cause)
   local kind, name = string.match(cause, '^(%a+):(.*)$')
   if kind == 'paused' then return redis.call('HEXISTS', K.terms, cause) == 1 end
@@ -27,10 +29,11 @@ local function close(set, lane, terms, time, cause)
   elseif not cause or (terms.provider and redis.call('HEXISTS', K.terms, 'tool:' .. tool .. '/fallbacks') == 1) then
     cause = 'lane:' .. lane
   end
-  if redis.call('SADD', K.closed_lanes(set .. '|' .. cause), lane) == 1 then
-    redis.call('ZADD', K.closed_by(set), time or '+inf', cause)
+  local name = set .. '|' .. cause
+  if not noted[name] then noted[name] = redis.call('ZADD', K.closed_by(set), time or '+inf', cause) end
+  if redis.call('SMOVE', K.loose_lanes(set), K.closed_lanes(name), lane) == 0 then
+    redis.call('SADD', K.closed_lanes(name), lane)
   end
-  redis.call('SREM', K.loose_lanes(set), lane)
   redis.call('SREM', K.indexed_lanes(set), lane)
   redis.call('UNLINK', K.to_index(set .. '|' .. lane))
 end
@@ -38,12 +41,12 @@ end
 -- Makes the lanes of a cause loose again, and marks each in `reopened`.
 local function reopen(set, cause, reopened)
   local key = K.closed_lanes(set .. '|' .. cause)
-  for _, lane in ipairs(redis.call('SMEMBERS', key)) do
-    redis.call('SADD', K.loose_lanes(set), lane)
-    reopened[lane] = true
-  end
+  local lanes = redis.call('SMEMBERS', key)
+  base.call_with('SADD', K.loose_lanes(set), lanes)
+  for _, lane in ipairs(lanes) do reopened[lane] = true end
   redis.call('DEL', key)
   redis.call('ZREM', K.closed_by(set), cause)
+  noted[set .. '|' .. cause] = nil
 end
 
 -- Reopens the lanes of the causes that have ended, among the first few or else among `all`. Returns when the next ends.

@@ -12,6 +12,7 @@
 --
 -- This module orders the jobs within a lane. `lane_sets.lua` chooses among lanes.
 
+local buffered = require('buffered')
 local fronts = require('fronts')
 local lane_index = require('lane_index')
 local money = require('money')
@@ -135,7 +136,7 @@ end
 -- A job keeps the place that it was admitted with, so a retry does not go to the back.
 local function add(job)
   local at, place = location_of(job), number(job.seq) - number(job.priority) * BAND
-  redis.call('ZADD', at.waiting, now, job.id)
+  buffered.zadd(at.waiting, now, job.id)
   if not at.wait_queue then
     set_entry(at, job.id, place)
     if not at.ranked then rerank(at) end  -- which repairs the sets above, if they were damaged
@@ -174,7 +175,7 @@ local function add_alike(jobs)
 end
 
 local function remove(at, id)
-  redis.call('ZREM', at.waiting, id)
+  buffered.zrem(at.waiting, id)
   if not at.wait_queue then return set_entry(at, id, nil) end
   if has_estimates(at.wait_queue) then redis.call('ZREM', K.wait_queue_costs(at.wait_queue), id) end
   -- The queue is unthrottled, since its place and its lowest cost may have come from this job.

@@ -3,14 +3,31 @@
 local base = require('base')
 local lane_upkeep = require('lane_upkeep')
 
-local function unserve(worker)
-  local slots = number(redis.call('HGET', K.worker(worker), 'slots'))
+-- Adds `slots` to the capacity of a worker's lanes. If the worker is `leaving`, a lane that is left with none is forgotten.
+local function add_capacity(worker, slots, leaving)
+  local capacity, changed, ended = base.read_hash(K.capacity), {}, {}
   for _, lane in ipairs(redis.call('SMEMBERS', K.serves(worker))) do
-    if redis.call('HINCRBY', K.capacity, lane, 0 - slots) <= 0 then
-      redis.call('HDEL', K.capacity, lane)
+    local total = number(capacity[lane]) + slots
+    if leaving and total <= 0 then
+      ended[#ended + 1] = lane
       redis.call('DEL', K.wakeups(lane))
+    else
+      changed[#changed + 1], changed[#changed + 2] = lane, total
     end
   end
+  base.call_with('HSET', K.capacity, changed)
+  base.call_with('HDEL', K.capacity, ended)
+end
+
+local function serve(worker, offer)
+  base.call_with('SADD', K.serves(worker), offer.lanes)
+  base.call_with('SADD', K.serves_shared(worker), offer.shared)
+  redis.call('SDIFFSTORE', K.serves_singly(worker), K.serves(worker), K.serves_shared(worker))
+  add_capacity(worker, offer.slots)
+end
+
+local function unserve(worker)
+  add_capacity(worker, 0 - number(redis.call('HGET', K.worker(worker), 'slots')), true)
   for _, served in ipairs({K.serves(worker), K.serves_singly(worker), K.serves_shared(worker)}) do
     redis.call('DEL', served)
     lane_upkeep.leave(served)
@@ -40,6 +57,7 @@ local function holds_secret(held, known)
 end
 
 return {
+  serve = serve,
   unserve = unserve,
   forget = forget,
   leases_of = leases_of,

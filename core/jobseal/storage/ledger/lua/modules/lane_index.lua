@@ -8,6 +8,7 @@
 -- A score may be too low, but never too high. So a job that goes to the front of its group's queue is noted at once,
 -- whereas one that leaves is noted only when that matters: a claim corrects the first scores until they are true.
 
+local base = require('base')
 local fairness = require('fairness')
 local fronts = require('fronts')
 
@@ -76,12 +77,12 @@ local function first(set, is_open)
   return nil, true
 end
 
--- A scan is CURSOR for a lane's tenants, or CURSOR|TENANT for a tenant's groups. Returns the scans that follow from it.
-local function run_scan(set, lane, scan)
+-- A scan is CURSOR for a lane's tenants, or CURSOR|TENANT for a tenant's groups. Those that follow from it join `scans`.
+local function run_scan(set, lane, scan, scans)
   local from, tenant = string.match(scan, '^(%d+)|(.*)$')
   local key = tenant and K.groups(lane .. '|' .. tenant) or K.tenants(lane)
   local cursor, found = unpack(redis.call('ZSCAN', key, from or number(scan), 'COUNT', 20))
-  local scans = {cursor ~= '0' and (tenant and cursor .. '|' .. tenant or cursor) or nil}
+  if cursor ~= '0' then scans[#scans + 1] = tenant and cursor .. '|' .. tenant or cursor end
   for i = 1, #found, 2 do
     if tenant then
       local at = fairness.location(lane, tenant, found[i])
@@ -91,23 +92,23 @@ local function run_scan(set, lane, scan)
     end
   end
   may_index = may_index - (tenant and math.max(1, #found / 2) or 1)
-  return scans
+end
+
+local function has_time()
+  return may_index > 0
 end
 
 -- Goes on adding a lane's ready jobs to the index, and returns whether they are all there.
 local function add_lane(set, lane)
-  if may_index <= 0 then return false end
-  local left = K.to_index(set .. '|' .. lane)
+  local left, scans = K.to_index(set .. '|' .. lane), {}
   redis.call('SADD', K.indexed_in(lane), set)
   local scan = redis.call('RPOP', left) or '0'
   while scan do
-    local scans = run_scan(set, lane, scan)
-    scan = may_index > 0 and table.remove(scans)
-    local size = scans[1] and redis.call('RPUSH', left, unpack(scans))
-    if may_index <= 0 then return (size or redis.call('LLEN', left)) == 0 end
-    scan = scan or redis.call('RPOP', left)
+    run_scan(set, lane, scan, scans)
+    scan = has_time() and (table.remove(scans) or redis.call('RPOP', left))
   end
-  return true
+  base.call_with('RPUSH', left, scans)
+  return has_time() or redis.call('EXISTS', left) == 0
 end
 
 -- Deletes a part of the index, and returns whether it is all gone.
@@ -123,4 +124,4 @@ local function delete_some(set)
   end
 end
 
-return {note = note, first = first, add_lane = add_lane, delete_some = delete_some}
+return {note = note, first = first, has_time = has_time, add_lane = add_lane, delete_some = delete_some}

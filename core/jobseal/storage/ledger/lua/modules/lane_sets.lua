@@ -15,6 +15,7 @@ local lane_terms = require('lane_terms')
 
 local FEW = 4  -- lanes are indexed once more than this many are busy
 local MOST_LOOSE = 400  -- how many loose lanes a claim compares. Any others wait until those have been indexed.
+local LOOKS = 100  -- once a call has compared this many, it takes no further job
 
 local by_key, by_id = {}, {}
 local open_terms = {}  -- by lane
@@ -78,29 +79,27 @@ local function loosen(set, lane)
   set.new_heads = nil
 end
 
--- Lists the loose lanes that are busy and open, after moving some to the index if that is worth while. A lane that a
--- limit keeps closing and opening is better left loose.
+-- A lane that a limit keeps closing and opening is better left loose.
+local function worth_indexing(set, lane, crowded, index_in_use)
+  local terms = (crowded or index_in_use) and not set.reopened[lane] and set.is_open(lane)
+  return terms and (crowded or not (terms.limits or terms.provider))
+end
+
+-- Lists the loose lanes that are busy, after moving some to the index. The scheduler goes on with what this call has no
+-- time for. Returns whether it moved any.
 local function find_loose(set, index_in_use)
-  local open, loose = {}, {}
-  for count, lane in ipairs(redis.call('SINTER', K.heads, K.loose_lanes(set.id))) do
-    if count > MOST_LOOSE then
-      base.recheck('*' .. set.id, now)
-      break
-    end
-    open[#open + 1] = set.is_open(lane) and lane or nil
-  end
-  for _, lane in ipairs(open) do
-    local terms = open_terms[lane]
-    local worth_it = #open > FEW or (index_in_use and not (terms.limits or terms.provider))
-    if worth_it and not set.reopened[lane] and lane_index.add_lane(set.id, lane) then
+  local busy, loose = redis.call('SINTER', K.heads, K.loose_lanes(set.id)), {}
+  for _, lane in ipairs(busy) do
+    if lane_index.has_time() and worth_indexing(set, lane, #busy > FEW, index_in_use) and lane_index.add_lane(set.id, lane) then
       redis.call('SMOVE', K.loose_lanes(set.id), K.indexed_lanes(set.id), lane)
       set.indexed = true
-    else
+    elseif #loose < MOST_LOOSE and not set.closed[lane] then
       loose[#loose + 1] = lane
     end
   end
+  if loose[1] and not lane_index.has_time() then base.recheck('*' .. set.id, now) end
   set.loose, set.new_heads = loose, fairness.count_new_heads()
-  return #loose < #open
+  return #loose < #busy
 end
 
 local function first_indexed(set)
@@ -128,11 +127,11 @@ end
 local function next_job(set)
   if not set then return nil end
   local best, gave_up = survey(set)
-  if gave_up or looks > MOST_LOOSE then return nil, nil, true end
+  if gave_up or looks > LOOKS then return nil, nil, true end
   if #set.loose > FEW then looks = looks + #set.loose end
   for _, lane in ipairs(set.loose) do
-    local at = not set.closed[lane] and fairness.peek(lane)
-    if at and (not best or fairness.comes_before(at, best)) and set.is_open(lane) then best = at end
+    local at = set.is_open(lane) and fairness.peek(lane)
+    if at and (not best or fairness.comes_before(at, best)) then best = at end
   end
   return best, best and open_terms[best.lane]
 end
@@ -144,7 +143,7 @@ local function next_lanes(set, found)
   local at, count = survey(set), 0
   if at then found[at.lane] = open_terms[at.lane] end
   for _, lane in ipairs(set.loose) do
-    if count < FEW and fairness.peek(lane) and set.is_open(lane) then found[lane], count = open_terms[lane], count + 1 end
+    if count < FEW and set.is_open(lane) and fairness.peek(lane) then found[lane], count = open_terms[lane], count + 1 end
   end
   return found, set.soonest
 end

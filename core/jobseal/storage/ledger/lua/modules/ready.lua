@@ -20,7 +20,7 @@ local states = require('states')
 local tokens = require('tokens')
 local wakeups = require('wakeups')
 
-local PASSES = 50  -- how many wait queues one claim may throttle, or entries it may skip
+local may_pass = 50  -- how many more wait queues this call may throttle, or entries it may skip
 
 local function make_ready(job)
   if job.sequences and sequences.hold_back(job) then return end
@@ -165,7 +165,7 @@ end
 -- fails the test `wanted(job, terms)`, it is left where it is, and nothing is taken.
 local function take(served, pack, wanted)
   local find_next, among = pack and next_row or lane_sets.next_job, pack or lane_sets.of(served)
-  for _ = 1, PASSES do
+  while may_pass > 0 do
     local at, terms, more = find_next(among)
     if more then break end
     if not at then return nil end
@@ -181,6 +181,7 @@ local function take(served, pack, wanted)
         if not stop_if_barred(job) and not fail_if_over_limit(job, terms) then return start(at, job, terms) end
       end
     end
+    may_pass = may_pass - 1
   end
   if not pack then wake_lanes(lanes_in(served), 1) end
   return nil, 'more'
