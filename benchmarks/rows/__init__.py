@@ -19,4 +19,4 @@ QUICK = (
     "flower",
     "fairness",
 )
-LONG = ("scale", "batch-size", "steady", "sleepers", "history")
+LONG = ("scale", "lanes", "scripts", "batch-size", "steady", "sleepers", "history")

@@ -109,14 +109,14 @@ def milliseconds(http: httpx.Client, path: str) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def judge_scripts(slowlog: Slowlog, report: Report) -> None:
+def judge_scripts(slowlog: Slowlog, report: Report, case: str = "") -> None:
     ranked = slowlog.longest_first()
     assert ranked, f"The slow log has no script, though loading a batch takes over {THRESHOLD_MS} ms"
     for name, runs in ranked[:6]:
-        report.add("Longest run of a script, ms", name, max(runs))
+        report.add(f"Longest run of a script{case}, ms", name, max(runs))
         report.notes.append(
             f"{name}: {len(runs):,} runs over {THRESHOLD_MS} ms, with a median of {statistics.median(runs):.1f} ms; "
             f"{sum(each > SCRIPT_MS for each in runs):,} over {SCRIPT_MS} ms."
         )
     name, runs = ranked[0]
-    report.target(f"Longest script ({name}), ms", max(runs), "at most", SCRIPT_MS)
+    report.target(f"Longest script{case} ({name}), ms", max(runs), "under", SCRIPT_MS)
