@@ -7,7 +7,7 @@ WORKERS = ("worker 1", "worker 2")
 TARGETS = (*WORKERS, *WORKERS, "poller 1", "poller 2", "scheduler", "api", "redis")
 TOOLS = {"read": 30, "write": 40, "write_async": 15, "findable": 10, "blind": 5}
 SECONDS_BETWEEN_FAULTS = 1.6
-BURST = 400  # short repeatable jobs that fall due together, so that slots take them in slices
+BURST = 600  # short repeatable jobs that fall due together, so that slots take them in slices
 JOBS_FOR_EACH_BURST = 1000
 
 
