@@ -109,9 +109,10 @@ class Stored:
         if ARCHIVED in self.data or "secret_spans" in self.data.get("annotations", ""):
             return self.info()
         record, call = self.record, self._call()
+        optional: dict[str, Any] = {name: record.get(stored) or None for name, stored in _OUTLINED.items()}
         return JobOutline(
             **{name: record.get(name, "") for name in ("id", "tool", "version", "state", "fingerprint")},
-            **{name: record.get(stored) or None for name, stored in _OUTLINED.items()},
+            **optional,
             tags=tags.read(record.get("tags")),
             input=call["input"] if isinstance(call.get("input"), dict) else None,
             identity=_identity(call),

@@ -55,7 +55,7 @@ def content(values: Sequence[object]) -> bytes:
 def _take_out(db: Session, table: Table, ids: Sequence[str]) -> dict[Key, str]:
     """Returns the rows' digests for the chain to check. Otherwise retention, or a new copy, would hide an edit."""
     old = table.delete().where(table.c.app == db.app, db.among(table.c.id, ids))
-    old = old.returning(*table.c[sealed_columns(table)])
-    removed = {Key(row.seq, row.id): chain.digest(content(row)) for row in db.execute(old)}
+    rows = db.execute(old.returning(*table.c[sealed_columns(table)]))
+    removed = {Key(row.seq, row.id): chain.digest(content(row)) for row in rows}
     search.remove(db, list(removed))
     return removed
