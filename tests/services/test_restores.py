@@ -80,10 +80,10 @@ def test_a_restored_batch_counts_a_row_by_its_last_retry(site, key, backed_up):
     site.worker()
     assert batch.join(60).state == "failed"
     restores["failed"] = backup_of_redis(site)
-    [row] = site.app.jobs()
+    [row] = batch.rows()
     move(site)
     restores["moved"] = backup_of_redis(site)
-    again = reaches(site.app.job(row.id).retry(), "failed")
+    again = reaches(site.app.job(row.job.id).retry(), "failed")
     site.effects.open(key)
     assert site.app.job(again.id).retry().result(60) == -1
     move(site)
