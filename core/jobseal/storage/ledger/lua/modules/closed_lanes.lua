@@ -67,9 +67,14 @@ local function review(set, reopened, all)
   return soonest
 end
 
--- Call this when a job has left a limit, so that the very next claim checks it.
-local function note_room(cause)
+-- Has the very next claim check a cause that may have ended.
+local function make_due(cause)
   for _, set in ipairs(redis.call('HKEYS', K.lane_sets)) do redis.call('ZADD', K.closed_by(set), 'XX', 0, cause) end
+end
+
+-- Call this when a job has left a limit or a provider. The scheduler then wakes a worker, if no claim comes first.
+local function note_room(cause)
+  make_due(cause)
   base.recheck('*', now)
 end
 
@@ -82,4 +87,11 @@ local function reopen_all()
   for _, set in ipairs(redis.call('HKEYS', K.lane_sets)) do reopen_set(set) end
 end
 
-return {close = close, review = review, note_room = note_room, reopen_set = reopen_set, reopen_all = reopen_all}
+return {
+  close = close,
+  review = review,
+  make_due = make_due,
+  note_room = note_room,
+  reopen_set = reopen_set,
+  reopen_all = reopen_all,
+}

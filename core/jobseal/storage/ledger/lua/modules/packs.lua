@@ -7,7 +7,7 @@
 -- While a pack is `filling`, its lane is closed to other claims. Otherwise two slots would split the rows between them.
 -- luacheck: read globals KB
 
-local base = require('base')
+local closed_lanes = require('closed_lanes')
 local files = require('files')
 local leases = require('leases')
 local lost = require('lost')
@@ -42,6 +42,7 @@ local function stop_filling(pack)
   local lane = records.lane_of(pack)
   records.put(pack, {filling = false})
   redis.call('HDEL', K.terms, 'filling:' .. lane)
+  closed_lanes.make_due('lane:' .. lane)
   if redis.call('SISMEMBER', K.heads, lane) == 1 then wakeups.wake(lane, pack.kind, 1) end
 end
 
@@ -103,7 +104,7 @@ end
 local function leave_provider(pack)
   quotas.release(pack)
   if not pack.provider then return end
-  if redis.call('SREM', K.in_flight(pack.provider), pack.id) == 1 then base.recheck('*', now) end
+  if redis.call('SREM', K.in_flight(pack.provider), pack.id) == 1 then closed_lanes.note_room('provider:' .. pack.provider) end
   if pack.handle then redis.call('HDEL', K.handles(pack.provider), pack.handle) end
   records.put(pack, {handle = false})
 end

@@ -1,8 +1,8 @@
 -- Changes a job's state, with all that follows from the change.
 
-local base = require('base')
 local batches = require('batches')
 local buffered = require('buffered')
+local closed_lanes = require('closed_lanes')
 local duplicates = require('duplicates')
 local holding = require('holding')
 local metrics = require('metrics')
@@ -19,7 +19,7 @@ local function leave_flight(job, state, fields)
     redis.call('SREM', K.in_flight(job.fallback_provider or job.provider), job.id)
     if job.handle then redis.call('HDEL', K.handles(job.provider), job.handle) end
     fields.handle = false
-    base.recheck('*', now)
+    closed_lanes.note_room('provider:' .. (job.fallback_provider or job.provider))
   end
   if job.taken then reservations.release(job, state) end
 end
