@@ -137,9 +137,18 @@ class StepCall:
         self._journal.suspension.raise_if_begun()
         claim = self._journal.claim
         entry = self._journal.begin_again(before) if before.kept_from and not before.tries else before
-        entry = entry.but(state="started", tries=before.tries + 1, attempt=claim.count("attempt"), lease=claim.token)
-        entry = entry.but(due=None, failure=None, repeatable=step.repeatable, effect=step.effect)
-        entry = entry.but(kept_from=None, loose=False)
+        entry = entry.but(
+            state="started",
+            tries=before.tries + 1,
+            attempt=claim.count("attempt"),
+            lease=claim.token,
+            repeatable=step.repeatable,
+            effect=step.effect,
+            due=None,
+            failure=None,
+            kept_from=None,
+            loose=False,
+        )
         if step.effect != "read" or step.timeout:
             self._journal.put(entry)
             try:
