@@ -17,6 +17,8 @@ _PLAIN = {
     "retention", "trace",
 }  # fmt: skip
 _SPECIAL = [field.name for field in fields(JobRequest) if field.name not in _PLAIN]
+_PIECE_CHARS = limits.MB // 4
+_FEW_TAGS = 5  # each is one more index to write
 
 
 class Pieces:
@@ -41,7 +43,7 @@ def _pieces(admission: Admission, rows: Sequence[JobRequest | str], has_pilot: b
         text = batches.skipped_row(scrub.message(row, 1000)) if isinstance(row, str) else admission.sealed(row)
         queue = None if has_pilot or isinstance(row, str) else _queue_of(row)  # after sealing, which may add a hold
         most = batches.ALIKE_ROWS_AT_ONCE if queue and queue == shared else batches.ROWS_AT_ONCE
-        if texts and (len(texts) >= most or size + len(text) > limits.MB // 2):
+        if texts and (len(texts) >= most or size + len(text) > _PIECE_CHARS):
             yield Piece(texts, alike=bool(shared))
             texts, size = [], 0
         shared = queue if queue == shared or not texts else None
@@ -53,6 +55,6 @@ def _pieces(admission: Admission, rows: Sequence[JobRequest | str], has_pilot: b
 
 def _queue_of(row: JobRequest) -> Hashable:
     """What decides the ready queue that a plain row enters, and its priority there. None for any other row."""
-    if any(map(vars(row).get, _SPECIAL)):
+    if any(map(vars(row).get, _SPECIAL)) or (row.tags and row.tags.count(",") >= _FEW_TAGS):
         return None
     return row.queue, row.tool, row.contract, row.priority, row.estimate is None
