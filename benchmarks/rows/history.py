@@ -84,6 +84,8 @@ def read(http: httpx.Client, count: int, times: int, subject: str, report: Repor
             path, is_right = request(clones.order(chance.randrange(count)))
             start = time.perf_counter()
             answer = http.get(path).raise_for_status()
+            while answer.json().get("items") == [] and (cursor := answer.json()["next_cursor"]):  # it ran out of time
+                answer = http.get(f"{path}&cursor={cursor}").raise_for_status()
             taken.append(1000 * (time.perf_counter() - start))
             assert is_right(answer.json()), f"{path} gave {answer.text[:500]}"
         report.compare(measure, subject, statistics.median(taken))
