@@ -132,7 +132,9 @@ def test_the_example_of_a_pydantic_ai_agent(cluster):
 
 
 def test_the_readmes_tool_and_workflow(tmp_path):
-    assert python(examples("README.md"), clean_environment(), tmp_path) == "4\nreceipt-7, sent by post\n"
+    tools, script = blocks("README.md")
+    (tmp_path / "jobs.py").write_text(tools)
+    assert python(script, clean_environment(), tmp_path) == "4\nreceipt-7, sent by post\n"
 
 
 def test_the_examples_of_a_local_deployment(tmp_path):
