@@ -118,7 +118,7 @@ def lengths(items: list[Word]) -> list[int]:
     return [len(item.text) for item in items]
 
 
-@app.packed_generation(input=Word, output=str, size=2, wait=60, poll_every=0.1, timeout=TEN_YEARS.total_seconds())
+@app.packed_generation(input=Word, output=str, size=2, wait=60, poll_every=0.1, timeout=300)
 class Translate:
     def request(self, ctx: Context, item: Word) -> Request:
         return Request(json.dumps([ctx.job_id, item.text]).encode(), tokens=1)

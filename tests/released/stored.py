@@ -1,20 +1,26 @@
-"""A deployment's Redis and files as a release left them. `python -m tests.released.stored FOLDER` stores a new one.
+"""A deployment as a release left it. `python -m tests.released.stored FOLDER` stores a new one.
 
 A folder that has been released is never written again. What would expire in it does so ten years after it was made.
 """
 
+import gzip
 import json
+import os
 import shutil
+import sqlite3
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from jobseal.base import limits
 from tests.harness.cluster import Cluster
 from tests.harness.waiting import reaches, until
+from tests.released import additions
 
 MODULE = "tests.released.app"
 LASTING = dict.fromkeys(("retention", "snapshot_ttl", "approval_ttl", "artifact_ttl"), limits.DELAY_SECONDS)
+DATABASES = ("history.db", "shop.db")  # jobseal's own, and the user's, which has the outbox
 
 
 def dump(redis):
@@ -42,6 +48,18 @@ def restore(folder, cluster):
         write[kind](key, value)
     shutil.copytree(folder / "artifacts", cluster.settings["artifacts"], dirs_exist_ok=True)
     return json.loads((folder / "known.json").read_text())
+
+
+def dump_databases(scratch, folder):
+    for name in DATABASES:
+        with closing(sqlite3.connect(scratch / name)) as database:
+            database.execute("VACUUM INTO ?", [str(compact := scratch / f"compact-{name}")])
+        (folder / f"{name}.gz").write_bytes(gzip.compress(compact.read_bytes(), mtime=0))
+
+
+def restore_databases(folder, scratch):
+    for name in DATABASES:
+        (scratch / name).write_bytes(gzip.decompress((folder / f"{name}.gz").read_bytes()))
 
 
 def jobs_in_every_state(cluster, approver):
@@ -72,13 +90,16 @@ def jobs_in_every_state(cluster, approver):
 
 
 def make(folder, cluster):
-    cluster.worker("--queues", "default")
+    cluster.tools.outbox.table.create(cluster.tools.shop)
+    cluster.spawn("worker", "--concurrency", 5, "--queues", "default")
     known = {"key": cluster.key()}
     for service in ("poller", "scheduler"):
-        cluster.start(service)
+        cluster.spawn(service)
+    until(lambda: all(map(cluster.has_joined, cluster.processes)), 300)
     api = cluster.api()
     with cluster.client("approver") as approver, cluster.http() as http:
-        ids = jobs_in_every_state(cluster, approver)
+        added = additions.moved_jobs(cluster) | additions.jobs_in_redis(cluster)
+        ids = {name: job.id for name, job in added.items()} | jobs_in_every_state(cluster, approver)
         Path(rows := cluster.folder / "rows.csv").write_text("n,city\n1,Oslo\n2,Lima\n")
         cluster.tools.later.map(rows, name="rows")
         yearly = {"name": "yearly", "tool": "double", "input": {"n": 1}, "cron": "0 0 29 2 *", "missed": "skip"}
@@ -88,9 +109,13 @@ def make(folder, cluster):
             if process is not api:
                 process.kill()
         paths = [f"/v1/jobs/{id}{tail}" for id in ids.values() for tail in ("", "/events")]
+        paths += [f"/v1/jobs/{job.id}/steps" for job in added.values() if job.info().tool == "fulfil"]
         paths += ["/v1/batches/rows", "/v1/skills/tone", "/v1/tenants/default"]
         answers = {path: http.get(path).raise_for_status().json() for path in paths}
     known |= {"jobs": ids, "snapshot": cluster.tools.double.prepare(8), "answers": answers}
+    known["in the outbox"] = additions.row_in_the_outbox(cluster)
+    api.kill()
+    dump_databases(cluster.folder, folder)
     shutil.copytree(cluster.settings["artifacts"], folder / "artifacts")
     (folder / "redis.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in dump(cluster.redis.client)))
     (folder / "known.json").write_text(json.dumps(known) + "\n")
@@ -98,5 +123,7 @@ def make(folder, cluster):
 
 if __name__ == "__main__":
     (target := Path(sys.argv[1]).absolute()).mkdir()
-    with tempfile.TemporaryDirectory() as scratch, Cluster(Path(scratch), MODULE, **LASTING) as fresh:
-        make(target, fresh)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["RELEASED_SHOP"] = f"{scratch}/shop.db"
+        with Cluster(Path(scratch), MODULE, database_url=f"sqlite:///{scratch}/history.db", **LASTING) as fresh:
+            make(target, fresh)

@@ -1,7 +1,8 @@
 """What programs may be written against. `surface.txt` pins only what the released user docs show.
 
 A line is a subject and its parts. A part that ends in `?` may be left out, and `N:name` may be given at position N.
-A bare `N:` pins the position and not the name. When a release's docs show something new, add it by hand.
+A bare `N:` pins the position and not the name. At a release, `python -m tests.released.surface` adds what the docs
+have come to show. It goes by words, so read what it adds.
 """
 
 import importlib
@@ -20,8 +21,10 @@ from jobseal.base.settings import Settings
 from jobseal_api.service import build
 from jobseal_cli.main import cli
 
+ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("surface.txt")
 MODULES = ("jobseal", "jobseal.providers", "jobseal.testing", "jobseal_agent")
+MODULES += ("jobseal.contrib.sqlalchemy",)
 
 
 def keys_of(typed):
@@ -67,7 +70,8 @@ def of_class(name, cls):
             yield f"{name}.{member}()", parameters(method)
 
 
-GIVEN = {"Batch", "Captured", "Context", "Execution", "Job", "Tool"}  # users are handed these, and do not make them
+# Users are handed these, and do not make them.
+GIVEN = {"Answers", "Batch", "Captured", "Context", "Execution", "Job", "Requests", "Tool"}
 
 
 def python():
@@ -138,3 +142,25 @@ def missing(these, from_those):
     kept = {subject: {*parts, *(part.removesuffix("?") for part in parts)} for subject, parts in from_those.items()}
     gone = {subject: set(parts) - kept.get(subject, set()) for subject, parts in these.items()}
     return {subject: parts for subject, parts in gone.items() if parts or subject not in from_those}
+
+
+def shown_in_the_docs():
+    """The subjects and parts whose names are in the user docs' code."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    code = "\n".join(span for page in pages for _, span in re.findall(r"(```|`)(.+?)\1", page.read_text(), re.DOTALL))
+    words = {*re.findall(r"[\w-]+", code), *re.findall(r"\w+", code)}
+    words |= {"codes", "settings"}  # subjects that are no names
+
+    def is_named(text):
+        return words.issuperset(re.findall(r"[A-Za-z_-][\w-]*", re.sub(r"{\w+}", "", text)))
+
+    return {subject: list(filter(is_named, parts)) for subject, parts in current().items() if is_named(subject)}
+
+
+if __name__ == "__main__":
+    lines = pinned()
+    for subject, parts in shown_in_the_docs().items():
+        lines[subject] = list(dict.fromkeys([*lines.get(subject, ()), *parts]))
+    order = list(current())
+    text = (f"{subject} = {' '.join(lines[subject])}".removesuffix(" = ") for subject in sorted(lines, key=order.index))
+    PINNED.write_text("\n".join(text) + "\n")
