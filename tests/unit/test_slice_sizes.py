@@ -27,6 +27,11 @@ def test_one_long_job_keeps_its_tool_out_and_no_other():
     assert after(50, 0.0001, "b", after(1, 1, "b", sizer)).next().tools == "a"
 
 
+def test_a_new_tool_is_judged_by_more_than_one_slightly_slow_job():
+    assert set(after(1, 0.015, "b", after(1000, 0.0001)).next().tools.split(",")) == {"a", "b"}
+    assert after(2, 0.015, "b", after(1000, 0.0001)).next().tools == "a"
+
+
 def test_slices_shrink_each_time_that_one_is_broken_off():
     sizer, sizes = after(10_000, 0.0001), []
     for _ in range(3):

@@ -10,6 +10,7 @@ LONGEST = 0.05  # after this long, a slice's other jobs go back
 LATEST = 1.0  # or this long after the slot asked for it, since its leases may be gone if the reply came that late
 SHORT = PLANNED / 4  # a tool whose jobs take longer gains too little
 MEMORY = 32  # roughly how many of the latest jobs an average follows
+HEAD_START = 7  # an average begins with this many instant jobs, so that one wait for a core does not rule a tool out
 PROOF = 8  # each job of a slice is earned by this many short ones, so little is lost when it has to go back
 
 
@@ -37,7 +38,7 @@ class SliceSizer:
         self._streak = 0
 
     def observe(self, tool: str, seconds: float) -> None:
-        average = self._tools.get(tool) or self._tools.setdefault(tool, _Average())
+        average = self._tools.get(tool) or self._tools.setdefault(tool, _Average(count=HEAD_START))
         average.add(seconds)
         if average.seconds > SHORT:
             self._short.discard(tool)
