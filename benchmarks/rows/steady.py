@@ -3,7 +3,7 @@
 Every service runs, on PostgreSQL and with `appendfsync always`. A finished job stays in Redis for 10 s, and in the
 database for 60 s. Over HTTP, 5 jobs, a generation and a workflow are submitted each second, each with a tag and an
 idempotency key of its own, and each is followed to its result. A workflow has two steps, a child and a sleep. Every
-5 s, the history is searched for a job that has left Redis. Flower keeps 300 tasks, since by default it would go
+5 s, the history is searched for a job that has left Redis. Flower keeps 1,000 tasks, since by default it would go
 on filling up to 100,000.
 
 There are 120 readings: the heap of each service with all its processes, Redis's memory without Lua's garbage, and the
@@ -46,7 +46,7 @@ def measure(seconds: int) -> "Load":
             "worker": cluster.worker(slots=work.PROCESSES),
             "poller": cluster.start("poller"),
             "scheduler": cluster.start("scheduler"),
-            "flower": cluster.flower(FLOWER_MAX_TASKS=300),
+            "flower": cluster.flower(FLOWER_MAX_TASKS=1000),
         }
         load = Load(cluster, services, seconds)
         uvloop.run(load.run())
