@@ -245,3 +245,21 @@ def test_the_queues_list_every_lane_once_though_one_call_reads_only_some(workers
     expected = [(f"plain{n}", 1, "paused" if n % 4 == 1 else "slots_busy") for n in range(60)]
     assert sorted((lane.tool, lane.depth, lane.waiting) for lane in found.lanes) == sorted(expected)
     assert (found.paused, found.slots["q0"]) == ({"q1"}, 1)
+
+
+def test_every_lane_set_is_rechecked_however_often_all_are_asked_for(workers):
+    """In a busy fleet, some job leaves a limit between any two calls of the scheduler."""
+    queues = [f"q{number}" for number in range(4)]
+    for queue, tool in zip(queues, workers.plain, strict=False):
+        workers.run(flow_control.queues(queue, "pause"))
+        tool.submit()
+    for count in range(1, 5):
+        for served in itertools.combinations(queues, count):
+            workers.join("-".join(served), *served)
+    for queue in queues:
+        workers.run(flow_control.queues(queue, "resume"))
+    assert len(workers.stored("closed_by")) == 15
+    for _ in range(30):
+        workers.run(flow_control.queues("q0", "resume"))
+        workers.run(fleet.release_due())
+    assert not workers.stored("closed_by")

@@ -28,9 +28,12 @@ for _, id in due(K.last_starts, now - 1, A.limit / 2) do
   local job = records.load(id)
   if job then ready.expire_if_late(job) end
 end
-for _, what in due(K.rechecks, now, 20) do
+local rechecks = redis.call('ZRANGE', K.rechecks, '-inf', now, 'BYSCORE', 'LIMIT', 0, 20, 'WITHSCORES')
+if rechecks[1] then redis.call('ZREMRANGEBYRANK', K.rechecks, 0, #rechecks / 2 - 1) end
+for i = 1, #rechecks, 2 do
+  local what, since = rechecks[i], tonumber(rechecks[i + 1])
   if string.sub(what, 1, 1) == '*' then
-    ready.wake_lanes(lane_upkeep.recheck(string.sub(what, 2)), 1)
+    ready.wake_lanes(lane_upkeep.recheck(string.sub(what, 2), since), 1)
   else
     reservations.reopen(what, 5)
   end

@@ -73,13 +73,14 @@ end
 
 local may_recheck = 2  -- how many more lane sets this call may look at
 
--- Reopens what it can in a lane set, or in each if `id` is empty. Returns some lanes that are busy and open.
-local function recheck(id)
+-- Reopens what it can in a lane set, or in each if `id` is empty. Returns some lanes that are busy and open. A set
+-- that must wait for another call stays due from `since`, so that later requests cannot keep overtaking it.
+local function recheck(id, since)
   local open = {}
   for _, set in ipairs(id == '' and redis.call('HKEYS', K.lane_sets) or {id}) do
     may_recheck = may_recheck - 1
     if may_recheck < 0 then
-      base.recheck('*' .. set, now)
+      base.recheck('*' .. set, since)
     elseif is_used(set) then
       lane_sets.next_lanes(lane_sets.load(set, true), open)
     else
