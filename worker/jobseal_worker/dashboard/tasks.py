@@ -33,10 +33,14 @@ def _show(state: Any, job: JobInfo, node: str | None) -> None:
         events += ["received", "started"]
     if node and fields["state"] != before and fields["state"] in _EVENTS:
         events.append(_EVENTS[fields["state"]])
+    oldest = next(iter(state.tasks.data.values()), None)
     for event in events:
         about = {"uuid": job.id, "name": fields["name"], "parent_id": job.parent, "hostname": node or "jobseal"}
         about |= {"type": f"task-{event}", "timestamp": fields["timestamp"], "local_received": None, "clock": 0}
         state.event(about | ({"runtime": fields["runtime"]} if event == "succeeded" else {}))
+    if oldest and oldest.uuid not in state.tasks.data:
+        # This field makes a cycle, so dropped tasks would pile up until Python's next full collection.
+        vars(oldest)["_serializer_handlers"] = {}
     task = state.tasks.data[job.id]
     vars(task).update(fields)
     state.search_engine.upsert(task)
