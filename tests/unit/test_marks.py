@@ -1,6 +1,7 @@
 """The marks outside Redis, in a real folder."""
 
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,9 @@ from tests.harness.waiting import until
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    """It stands for one on a network."""
+    monkeypatch.setattr(Folder, "is_on_a_disk", lambda self: False)
     return Folder(tmp_path)
 
 
@@ -35,6 +38,22 @@ def test_each_process_keeps_one_mark_even_if_another_has_removed_its_last(folder
     assert first.read("ab").own == 4
     leave(first, 5)
     assert numbers(folder) == [5]
+
+
+def test_a_disk_is_written_to_at_once_and_its_failure_holds_up_no_job(folder, monkeypatch, caplog):
+    monkeypatch.setattr(Folder, "is_on_a_disk", lambda self: True)
+    own = marks.Marks(lambda: folder, "here")
+    leave(own, 1)
+    assert own.leave("ab", 2, sync=False) is None
+    assert numbers(folder) == [2]
+    (folder.root / marks.FOLDER).rename(folder.root / "moved")
+    (folder.root / marks.FOLDER).touch()
+    assert own.leave("ab", 3, sync=False) is None
+    assert "was not written" in caplog.text
+
+
+def test_only_a_folder_on_a_block_device_counts_as_on_a_disk():
+    assert not Folder(Path("/proc")).is_on_a_disk()
 
 
 def test_marks_are_written_again_after_the_idle_thread_has_ended(folder, monkeypatch):

@@ -90,7 +90,8 @@ class Runner(Slot):
             self.status = status
             with self.reporter.collecting(claim):
                 outcome = self.variables.run(partial(self._run, claim))
-                self.publish(self.status._replace(running=False))
+                self.status = self.status._replace(running=False)
+                self.state.end()
                 self._settle_rows(claim)
                 reason = self._reason_to_retire()
                 self.ledger.run(self.reporter.flush(claim), while_=lambda: True)

@@ -23,6 +23,7 @@ _STATE, _ALIVE = 0, 1  # which byte each lock is on
 _REASONS: tuple[AbortReason, ...] = ("cancelled", "timeout", "shutdown")
 
 _STATUS = struct.Struct("=QQ?dddQ?ddQdQ")
+_RUNNING = struct.calcsize("=QQ")
 _ABORT_REQUEST = struct.Struct("=QB?")
 _SEQ = struct.Struct("=Q")
 _WITHDRAWN = _STATUS.size + _ABORT_REQUEST.size
@@ -95,6 +96,10 @@ class SlotState:
             _STATUS.pack_into(self._memory, 0, *status)
         fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, _STATE)
         return allowed
+
+    def end(self) -> None:
+        """Publish that the job's code has stopped. That needs no lock, since it is one byte and starts nothing."""
+        self._memory[_RUNNING] = 0
 
     def keep(self, finished: Finished, after: int) -> int:
         """Put an outcome where the supervisor can read it, should a later job of the slice run long or crash.

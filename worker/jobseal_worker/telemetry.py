@@ -24,20 +24,25 @@ class AttemptTelemetry:
         self._verb = verb
         self._raised: dict[str | None, BaseException] = {}
         self._scope: Any = None
-        self._stack = ExitStack()
+        self._stack: ExitStack | None = None
 
     def __enter__(self) -> Self:
-        record, stack = self._claim.record, self._stack
-        stack.callback(logs.job.reset, logs.job.set(record))
+        record = self._claim.record
+        self._log_token = logs.job.set(record)
         if sentry.is_set_up():
+            self._stack = stack = ExitStack()
             stack.callback(outcomes.last_raised.reset, outcomes.last_raised.set(self._raised))
             self._scope = stack.enter_context(sentry.job_scope(record))
-        self._report = stack.enter_context(tracing.working(self._verb, record))
+        self._span = tracing.working(self._verb, record)
+        self._report = self._span.__enter__()
         return self
 
     def __exit__(self, *error: Any) -> None:
         self._raised.clear()  # a traceback keeps the tool's variables alive, and they may fill a GPU
-        self._stack.__exit__(*error)
+        self._span.__exit__(*error)
+        if self._stack:
+            self._stack.__exit__(*error)
+        logs.job.reset(self._log_token)
 
     def ended(self, outcome: Outcome) -> Outcome:
         self._report(outcome.kind, outcome.message)

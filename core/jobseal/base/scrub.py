@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -118,7 +118,7 @@ def spans(document: str) -> list[Span]:
 
     A short secret within a longer word or number is taken for chance, as `202612` is in `20261229`.
     """
-    present = [spelling for spelling in _spellings if _escaped(spelling) in document]
+    present = [spelling for spelling, escaped in _in_json(_spellings) if escaped in document]
     if not present:
         return []
     pattern = re.compile("|".join(map(_as_a_whole, present)))
@@ -146,6 +146,11 @@ def without(document: str, hidden: Iterable[Span]) -> str:
 def _as_a_whole(spelling: str) -> str:
     literal = re.escape(spelling)
     return literal if len(spelling) >= _UNMISTAKABLE else rf"(?<![^\W_]){literal}(?![^\W_])"
+
+
+@lru_cache(maxsize=1)
+def _in_json(spellings: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(spelling, _escaped(spelling)) for spelling in spellings]
 
 
 def _escaped(value: str) -> str:

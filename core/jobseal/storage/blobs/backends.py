@@ -70,6 +70,10 @@ class BlobStore(ABC):
         for old in instead_of:
             self.remove(old)
 
+    def is_on_a_disk(self) -> bool:
+        """Whether no network or other process stands between this machine and the store."""
+        return False
+
     def age(self, key: str) -> float | None:
         """In seconds, or None if there is no such file."""
         try:
@@ -136,6 +140,9 @@ class Folder(BlobStore):
             _sync((self.root / key).parent)
         for old in instead_of[1:]:
             self.remove(old)
+
+    def is_on_a_disk(self) -> bool:
+        return os.major(self.root.stat().st_dev) != 0  # Linux gives NFS, FUSE and overlays the major number 0
 
     def _renamed(self, key: str, to: str) -> bool:
         try:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from jobseal.base import limits
 from jobseal.base.stored_json import from_json
 from jobseal.model.record import integer
@@ -30,7 +32,6 @@ OutcomeKind = Literal[
     "deferred",
 ]  # fmt: skip
 
-_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _START = re.compile(r'"start":"?(\d+)')  # in the record of a claim that is not repeatable
 
 
@@ -56,7 +57,7 @@ class Claim:
 
     @property
     def held(self) -> Held:
-        return self.id, self.token
+        return self.record["id"], self.record["token"]
 
     def count(self, field: str) -> int:
         return integer(self.record.get(field))
@@ -173,7 +174,10 @@ def given(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def for_lua(fields: Mapping[str, Any]) -> bytes:
     """JSON on one line. Lua refuses half of a surrogate pair, which an error's text may hold."""
-    return _JSON.encode(given(fields)).encode(errors="replace")
+    try:
+        return to_json(given(fields))
+    except PydanticSerializationError:
+        return json.dumps(given(fields), ensure_ascii=False).encode(errors="replace")
 
 
 def _listed(finished: Sequence[Finished]) -> bytes:

@@ -36,6 +36,8 @@ class MarkStore(Protocol):
 
     def touch(self, key: str, *, sync: bool, instead_of: Sequence[str]) -> None: ...
 
+    def is_on_a_disk(self) -> bool: ...
+
 
 class Highest(NamedTuple):
     own: int  # the highest of this ledger's marks
@@ -49,6 +51,7 @@ class Marks:
         self._outdated: list[str] = []  # names that a higher mark makes needless
         self._writers = PerProcess(lambda: _Writer(self._write))
         self._lock = threading.Lock()
+        self._on_a_disk: bool | None = None  # known once a mark has been written
         self.latest = 0  # the number of the last start that this process has made
 
     def read(self, ledger_id: str) -> Highest:
@@ -65,19 +68,29 @@ class Marks:
         return Highest(*(max((int(mark[3]) for mark in each), default=0) for each in (own, former)))
 
     def leave(self, ledger_id: str, number: int, *, sync: bool) -> Future[None] | None:
-        """Start writing the mark. Returns a future to wait for, or None if the store is not answering.
+        """Start writing the mark. Returns a future to wait for, or None if there is nothing to wait for.
 
-        Starts that come while one mark is being written share the next mark.
+        Starts that come while one mark is being written share the next mark. A local disk answers sooner than another
+        thread would, so it is written to at once.
         """
         with self._lock:
             self.latest = max(self.latest, number)
-            return self._writers.get().ask(f"{ledger_id}-{self._address}-{self.latest}", sync)
+            name = f"{ledger_id}-{self._address}-{self.latest}"
+            if sync or not self._on_a_disk:
+                return self._writers.get().ask(name, sync)
+            self._write(name, sync)
+            return None
 
     def _write(self, name: str, sync: bool) -> None:
-        store = self._store()
         lower = [f"{FOLDER}/{old}" for old in self._outdated if _number(old) < _number(name)]
-        store.touch(f"{FOLDER}/{name}", sync=sync, instead_of=lower)
-        self._outdated = [name]
+        try:
+            store = self._store()
+            store.touch(f"{FOLDER}/{name}", sync=sync, instead_of=lower)
+            self._outdated = [name]
+            if self._on_a_disk is None:
+                self._on_a_disk = store.is_on_a_disk()
+        except Exception as error:
+            log.warning("The ledger's mark was not written to the artifact store: %s.", _reason(error))
 
 
 class _Writer:
@@ -108,10 +121,7 @@ class _Writer:
     def _serve(self) -> None:
         while wanted := self._take():
             name, sync, written = wanted
-            try:
-                self._write(name, sync)
-            except Exception as error:
-                log.warning("The ledger's mark was not written to the artifact store: %s.", _reason(error))
+            self._write(name, sync)
             self._writing_since = math.inf
             written.set_result(None)
 

@@ -1,9 +1,11 @@
 -- Small helpers that most scripts need.
 
+-- With RESP3, Redis builds the table itself.
 local function read_hash(key)
-  local flat, hash = redis.call('HGETALL', key), {}
-  for i = 1, #flat, 2 do hash[flat[i]] = flat[i + 1] end
-  return hash
+  redis.setresp(3)
+  local reply = redis.call('HGETALL', key)
+  redis.setresp(2)
+  return reply.map
 end
 
 -- Calls a command with a key and a list of any length, which may be of pairs.

@@ -7,12 +7,17 @@ local records = require('records')
 local rewinds = require('rewinds')
 local states = require('states')
 
+local running_event  -- the same for all the jobs of a call
+
 -- Leases a job that `ready.take` gave, and returns its claim.
 local function start(job, worker, token, sliced)
   if records.is_packed(job) then return packs.open(job, worker, token) end
-  local fields = {attempt = number(job.attempt) + 1, started = job.started or now, heard = job.messages}
-  fields.start, fields.sliced = job.repeatable ~= '1' and rewinds.count_start(), sliced or false
-  states.move(job, 'running', leases.grant(job, worker, token, fields), {worker = worker})
+  local fields = {
+    attempt = number(job.attempt) + 1, started = job.started or now, heard = job.messages,
+    start = job.repeatable ~= '1' and rewinds.count_start(), sliced = sliced or false,
+  }
+  running_event = running_event or cjson.encode({worker = worker})
+  states.move(job, 'running', leases.grant(job, worker, token, fields), running_event)
   return leases.as_claim(job)
 end
 

@@ -13,15 +13,12 @@ local function tally_cost(job, amount)
   money.add(K.totals, 'cost|' .. (job.tool or '') .. '|sum', amount)
 end
 
+local BUCKETS = LATENCY_BUCKETS
+
 local function observe(what, job, milliseconds)
-  local bucket = 'more'
-  for _, bound in ipairs(LATENCY_BUCKETS) do
-    if milliseconds <= bound then
-      bucket = bound
-      break
-    end
-  end
-  tally(what, job, bucket, 1)
+  local bucket = 1
+  while BUCKETS[bucket] and milliseconds > BUCKETS[bucket] do bucket = bucket + 1 end
+  tally(what, job, BUCKETS[bucket] or 'more', 1)
   tally(what, job, 'sum', math.max(0, milliseconds))
 end
 

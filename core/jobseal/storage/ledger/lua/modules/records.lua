@@ -20,20 +20,22 @@ local function copy_again(job)
   redis.call('ZADD', K.finished, 'NX', now, job.id)
 end
 
+local set, unset = {}, {}  -- the arguments of `put`'s commands. Growing new tables for each job would cost more.
+
 -- Sets fields both in Redis and in the table. The value `false` removes a field.
 local function put(job, fields)
-  local set, unset = {}, {}
+  local key, sets, unsets = K.job(job.id), 0, 0
+  local to_set, to_unset = set, unset
   for name, value in pairs(fields) do
     if value then
-      set[#set + 1] = name
-      set[#set + 1] = value
+      to_set[sets + 1], to_set[sets + 2], sets = name, value, sets + 2
     elseif job[name] then
-      unset[#unset + 1] = name
+      to_unset[unsets + 1], unsets = name, unsets + 1
     end
     job[name] = value or nil
   end
-  if #set > 0 then redis.call('HSET', K.job(job.id), unpack(set)) end
-  if #unset > 0 then redis.call('HDEL', K.job(job.id), unpack(unset)) end
+  if sets > 0 then redis.call('HSET', key, unpack(to_set, 1, sets)) end
+  if unsets > 0 then redis.call('HDEL', key, unpack(to_unset, 1, unsets)) end
   if job.copied then copy_again(job) end
 end
 
