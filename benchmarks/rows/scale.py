@@ -6,7 +6,6 @@ with two slots runs 10,000 jobs of either, with the scheduler running; the rate 
 
 After each drain of the large one, /metrics is scraped and the first page of each list is fetched five times over HTTP;
 the slowest list's median counts. The longest script comes from SLOWLOG, over loading, draining, scraping and listing.
-SLOWLOG goes by the clock, so it includes any time for which Redis was kept off its core: see how many runs were long.
 """
 
 import statistics
@@ -112,6 +111,8 @@ def milliseconds(http: httpx.Client, path: str) -> float:
 def judge_scripts(slowlog: Slowlog, report: Report, case: str = "") -> None:
     ranked = slowlog.longest_first()
     assert ranked, f"The slow log has no script, though loading a batch takes over {THRESHOLD_MS} ms"
+    if not slowlog.keeps_its_core:
+        report.notes.append("Redis has no real-time priority, so these times include its waits for a core.")
     for name, runs in ranked[:6]:
         report.add(f"Longest run of a script{case}, ms", name, max(runs))
         report.notes.append(

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from jobseal.base import limits
 from jobseal.base.errors import JobsealError
 from jobseal.storage.ledger import Operation
 from jobseal.storage.ledger.attempts import Claim, Finished, NoteType, Outcome
@@ -21,7 +22,6 @@ from jobseal_worker.telemetry import report_if_final
 log = logging.getLogger("jobseal")
 
 TICK = 0.1  # how soon new work is seen while the loop is running
-CLAIMS_PER_CALL = 40  # claims in one script, which keeps it to a few milliseconds
 STALL = 60.0  # code that blocks the loop for this long gets the process killed
 
 
@@ -89,7 +89,7 @@ class AsyncExecutor(ABC):
         return settled
 
     async def _take(self, room: int) -> float | None:
-        operation = self.claim(self.slot.next_token(), min(room, CLAIMS_PER_CALL))
+        operation = self.claim(self.slot.next_token(), min(room, limits.SLICE_JOBS))
         self._claiming = self.slot.seq
         claims: list[Claim] = []
         due = None
