@@ -12,6 +12,7 @@ from typing import NamedTuple
 from sqlalchemy import exc
 
 from jobseal.base import limits
+from jobseal.base.pieces import in_pieces
 from jobseal.base.settings import Settings
 from jobseal.services.history import retention
 from jobseal.services.history.verifying import WENT_BACK
@@ -173,7 +174,7 @@ class Mover:
     def _accept_loss(self, db: Session, head: versions.Head) -> None:
         """Erase again what was erased since its backup. Readers are refused until the last step."""
         chain.change(db, {}, notes=[WENT_BACK])
-        for ids in moving.pieces(self._ledger.run(erasure.erased_since(head.version))):
+        for ids in in_pieces(self._ledger.run(erasure.erased_since(head.version)), moving.AT_ONCE):
             self._ledger.run(erasure.erase_again(list(jobs.load(db, ids).values())))
         self._ledger.run(moving.copy_again(head.version))
 
@@ -188,7 +189,7 @@ class Mover:
             self._ledger.run(erasure.erase_deliveries_of(job.record for job in found if "erased" in job.record))
             place = found[-1].version, found[-1].id
         # Every marker comes first, since an ending may lead to a later job.
-        for ids in moving.pieces(outdated):
+        for ids in in_pieces(outdated, moving.AT_ONCE):
             self._ledger.run(moving.adopt(list(jobs.load(db, ids).values())))
             self._ledger.run(moving.catch_up([], head.seq))  # which keeps jobs from starting meanwhile
         self._ledger.run(moving.caught_up(head.version, head.seq))

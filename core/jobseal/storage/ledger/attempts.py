@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic_core import PydanticSerializationError, to_json
 
 from jobseal.base import limits
+from jobseal.base.pieces import in_pieces
 from jobseal.base.stored_json import from_json
 from jobseal.model.record import integer
 from jobseal.model.responses import Blame, Effects, Trouble
@@ -124,8 +125,8 @@ def finish(id: str, token: str, outcome: Outcome, worker: str | None = None) -> 
 
 def finish_many(finished: Sequence[Finished], worker: str | None = None) -> Operation[list[bool]]:
     settled: list[int] = []
-    for start in range(0, len(finished), limits.SLICE_JOBS):
-        reply = yield call("finish", finished=_listed(finished[start : start + limits.SLICE_JOBS]), worker=worker)
+    for piece in in_pieces(finished, limits.SLICE_JOBS):
+        reply = yield call("finish", finished=_listed(piece), worker=worker)
         settled += reply[0]
     return list(map(bool, settled))
 

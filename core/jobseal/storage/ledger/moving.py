@@ -1,15 +1,14 @@
 """The ledger's side of moving finished jobs to the database. `services/history/moving.py` has the order of events."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from pydantic_core import to_json
 
+from jobseal.base.pieces import in_pieces
 from jobseal.model.job_copy import JobCopy
 from jobseal.storage.ledger import recall
 from jobseal.storage.ledger.calls import Call, Operation, call
-
-T = TypeVar("T")
 
 AT_ONCE = 50  # jobs in one script, which keeps it to a few milliseconds
 
@@ -21,10 +20,6 @@ class Read(NamedTuple):
     looked_at: int  # how many of the ids
     jobs: list[JobCopy]
     digests: dict[str, str]
-
-
-def pieces(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + AT_ONCE] for start in range(0, len(items), AT_ONCE))
 
 
 def waiting(limit: int) -> Operation[list[str]]:
@@ -82,7 +77,7 @@ def drop(after: float) -> Operation[tuple[int, int]]:
 def forget(jobs: Sequence[JobCopy]) -> Operation[list[str]]:
     """The caller holds the database's lock, and these are its rows. Returns the ids of those that may be deleted."""
     gone = []
-    for some in pieces(jobs):
+    for some in in_pieces(jobs, AT_ONCE):
         gone += yield call("forget", jobs=_records(some))
     return gone
 
@@ -109,7 +104,7 @@ def caught_up(version: int, seq: int) -> Operation[None]:
 
 
 def _listed(digests: Mapping[str, str]) -> list[str]:
-    return [",".join(some) for some in pieces([f"{id} {digest}" for id, digest in digests.items()])]
+    return [",".join(some) for some in in_pieces([f"{id} {digest}" for id, digest in digests.items()], AT_ONCE)]
 
 
 def _records(jobs: Sequence[JobCopy]) -> bytes:
