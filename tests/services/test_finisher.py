@@ -27,7 +27,8 @@ def test_outcomes_share_scripts_and_a_damaged_job_costs_no_other_its_own(cluster
         replies = asyncio.run(finish_all())
     cluster.redis.client.delete(damaged)
 
-    assert [len(call.args[0]) for call in sent.call_args_list] == [limits.SLICE_JOBS, 4, 1, 1, 1, 1]
+    own = [call.args[0] for call in sent.call_args_list if any(each in ended for each in call.args[0])]
+    assert list(map(len, own)) == [limits.SLICE_JOBS, 4, 1, 1, 1, 1]
     assert all(reply is True for reply in replies[: limits.SLICE_JOBS])
     assert isinstance(replies[-2], ResponseError)
     assert [job.info().result for job in every] == list(range(count))

@@ -46,9 +46,11 @@ def test_run_takes_arguments_as_submit_does(app):
 
 def test_run_validates_and_fails_as_a_worker_would(app):
     @app.tool(effect="write", timeout=0.1)
+    async def slow() -> None:
+        await asyncio.sleep(60)
+
+    @app.tool(effect="write")
     async def subject(how: str) -> int:
-        if how == "slow":
-            await asyncio.sleep(60)
         if how == "declared":
             raise ToolError("No.", code="nope", effects="applied", detail=[1])
         return {"error": lambda: 1 / 0, "wrong": lambda: "text", "fine": lambda: 1}[how]()
@@ -57,7 +59,7 @@ def test_run_validates_and_fails_as_a_worker_would(app):
     with pytest.raises(JobsealError, match="`how`"):
         testing.run(subject, how=5)
     with pytest.raises(NeedsReview, match=r"timeout of 0\.1 s"):
-        testing.run(subject, how="slow")
+        testing.run(slow)
     with pytest.raises(NeedsReview, match="does not fit the return type"):
         testing.run(subject, how="wrong")
     for how, expected in {
