@@ -29,7 +29,10 @@ local function register(served)
   redis.call('HSET', K.lane_set_of, served, id)
   redis.call('HSETNX', K.lane_sets, id, 0)
   redis.call('SADD', K.lane_set_users(id), served)
-  if redis.call('COPY', served, K.lane_set(id)) == 1 then redis.call('SUNIONSTORE', K.loose_lanes(id), served) end
+  if redis.call('EXISTS', K.lane_set(id)) == 0 then
+    redis.call('SUNIONSTORE', K.lane_set(id), served)
+    redis.call('SUNIONSTORE', K.loose_lanes(id), served)
+  end
   return id
 end
 
