@@ -27,6 +27,8 @@ SYSTEMS = {
     "celery-late-acks": partial(PlainCelery, late_acks=True),
 }
 SETTLE_SECONDS = 120  # in which no job ends, after the last fault and the last submit, before the rest count as stuck
+# A fault that kills slots may hit the child that imports the app at the start. The service then rightly exits.
+KILLED_AT_IMPORT = "The process that imported the app was killed by SIGKILL"
 
 
 def inflict(system, fault):
@@ -65,7 +67,7 @@ def wreak(system, waiting, start):
                 print(f"{now:.0f} s: {len(moments)} faults, {len(system.ids):,} jobs submitted", flush=True)
         for target, process in system.targets.items():
             if not process.alive and target not in {fault.target for fault in undo}:
-                exits += 1
+                exits += KILLED_AT_IMPORT not in process.output[-300:]
                 process.start()
         time.sleep(0.02)
     return moments, exits

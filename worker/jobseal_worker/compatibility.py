@@ -13,6 +13,8 @@ _CELERY = {
     "celery.concurrency.asynpool": [
         "AsynPool._create_worker_process",
         "AsynPool._track_child_process",
+        "AsynPool.create_process_queues",
+        "AsynPool.get_process_queues",
         "AsynPool.on_process_alive",
         "AsynPool.register_with_event_loop",
         "ResultHandler._flush_outqueue",

@@ -78,6 +78,12 @@ class _Pool(_untyped_asynpool.AsynPool):  # type: ignore[misc]
         self.starting.add(process.pid)
         return process
 
+    def get_process_queues(self) -> Any:
+        """Celery may not have freed the pipes of a slot that died during a reconnect, and stops if it finds none."""
+        if None not in self._queues.values():
+            self._queues[self.create_process_queues()] = None
+        return super().get_process_queues()
+
     def on_process_alive(self, pid: int) -> None:
         super().on_process_alive(pid)
         self.starting.discard(pid)
